@@ -1,0 +1,27 @@
+client_sources = [files('emit.c', 'names.c', 'process.c', 'thread.c'), proto_client_sources]
+
+# Never unloaded: threads that outlive a dlclose would run its destructor for their ring.
+# A wheel holds no links, so there the file has its soname for a name.
+libhoptrace = shared_library(
+    'hoptrace', client_sources,
+    include_directories: root,
+    dependencies: system,
+    gnu_symbol_visibility: 'hidden',
+    link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'hoptrace.map',
+                '-Wl,-z,nodelete'],
+    link_depends: 'hoptrace.map',
+    install: true,
+    kwargs: is_wheel ? {'name_suffix': 'so.0', 'install_dir': package_dir} : {'soversion': 0})
+
+libhoptrace_static = static_library(
+    'hoptrace', objects: libhoptrace.extract_all_objects(recursive: true), install: not is_wheel)
+
+hoptrace_dep = declare_dependency(link_with: libhoptrace,
+                                  include_directories: include_directories('.'))
+meson.override_dependency('hoptrace', hoptrace_dep)
+
+if not is_wheel
+    install_headers('hoptrace.h')
+    import('pkgconfig').generate(
+        libhoptrace, description: 'Records marks, spans, gauges and hops into shared memory')
+endif

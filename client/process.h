@@ -1,0 +1,64 @@
+/* The process's place on a channel, shared by its threads. */
+#pragma once
+
+#include <signal.h>
+
+#include "client/hoptrace.h"
+#include "proto/channel.h"
+
+/* What a process holds for one session. Threads keep a copy, so they need no lock to use it. */
+struct ht_seat {
+    struct ht_channel channel;
+    struct ht_slot *slot;
+    uint64_t serial;
+    /* The session in the low half and the epoch above it: a thread whose copy differs from
+     * ht_process_ticket() must join again. */
+    uint64_t ticket;
+    uint16_t slot_index;
+};
+
+struct ht_thread;
+
+/* Kept this small because a library loaded by dlopen gets little static thread-local storage. */
+struct ht_local {
+    struct ht_thread *thread;
+    hoptrace_name stage;
+    volatile sig_atomic_t busy; /* inside the library: a signal handler must not enter */
+};
+
+#ifdef __GLIBC__
+#define HT_FAST_TLS __attribute__((tls_model("initial-exec")))
+#else
+#define HT_FAST_TLS
+#endif
+
+#pragma GCC visibility push(hidden)
+
+extern _Thread_local struct ht_local ht_local HT_FAST_TLS;
+extern _Atomic hoptrace_name ht_process_stage;
+/* Rises whenever the process gives up its slot, or forks into a child that has none. */
+extern _Atomic uint32_t ht_process_epoch;
+/* The name log has grown, and shared memory had no room for it. */
+extern _Atomic bool ht_process_names_behind;
+
+static inline uint32_t ht_process_session(void)
+{
+    return __atomic_load_n(__atomic_load_n(&hoptrace_gate, __ATOMIC_RELAXED), __ATOMIC_RELAXED);
+}
+
+static inline uint64_t ht_process_ticket(uint32_t session)
+{
+    return (uint64_t)atomic_load_explicit(&ht_process_epoch, memory_order_relaxed) << 32 | session;
+}
+
+/* The lock marks the thread busy, defers cancellation, and restores errno when released. */
+void ht_process_lock(void);
+void ht_process_unlock(void);
+
+/* Joins the running session unless the process has already. Needs the lock. */
+bool ht_process_join(struct ht_seat *seat);
+
+/* Safe in a signal handler. */
+void ht_process_count_loss(enum ht_loss cause, uint64_t count);
+
+#pragma GCC visibility pop

@@ -1,0 +1,178 @@
+/* Matches keywords by identity and remembers names by address, so the usual call hashes nothing. */
+#include "client/python/convert.h"
+
+enum {
+    CACHED_NAMES = 512
+};
+
+static const char *const keyword_texts[PARAMETERS] = {
+    "name",     "to_stage", "from_stage", "value", "start_ns",     "duration_ns", "request_id",
+    "chunk_id", "metadata", "items",      "stage", "timestamp_ns", "request_ids", "device",
+};
+
+static PyObject *keywords[PARAMETERS];
+
+/* Each holds a reference, so that its address cannot pass to another string. */
+static struct {
+    PyObject *text;
+    hoptrace_name name;
+} cached_names[CACHED_NAMES];
+
+static _Thread_local struct {
+    PyObject *type, *value, *traceback;
+} interruption;
+static size_t interrupted_threads;
+
+PyObject *request_variable;
+PyObject *stage_variable;
+
+int convert_init(void)
+{
+    for (size_t i = 0; i < PARAMETERS; i++) {
+        keywords[i] = PyUnicode_InternFromString(keyword_texts[i]);
+        if (!keywords[i])
+            return -1;
+    }
+    request_variable = PyContextVar_New("hoptrace.request", NULL);
+    stage_variable = PyContextVar_New("hoptrace.stage", NULL);
+    return request_variable && stage_variable ? 0 : -1;
+}
+
+static int find_keyword(PyObject *keyword)
+{
+    for (int i = PARAMETERS; i-- > 0;) {
+        if (keyword == keywords[i])
+            return i;
+    }
+    for (int i = 0; i < PARAMETERS; i++) {
+        if (PyUnicode_Compare(keyword, keywords[i]) == 0)
+            return i;
+    }
+    return PARAMETERS;
+}
+
+bool convert_call(const struct signature *signature, struct call call, PyObject *given[PARAMETERS])
+{
+    Py_ssize_t keyword_count = call.keywords ? PyTuple_GET_SIZE(call.keywords) : 0;
+    unsigned allowed = signature->keywords;
+
+    if (call.positional_count > signature->positional_count)
+        return false;
+    for (int i = 0; i < signature->positional_count; i++) {
+        if (i >= call.positional_count)
+            allowed |= 1U << signature->positional[i];
+        else if (call.values[i] != Py_None)
+            given[signature->positional[i]] = call.values[i];
+    }
+    for (Py_ssize_t i = 0; i < keyword_count; i++) {
+        int parameter = find_keyword(PyTuple_GET_ITEM(call.keywords, i));
+        PyObject *value = call.values[call.positional_count + i];
+
+        if (!(allowed & 1U << parameter))
+            return false;
+        given[parameter] = value == Py_None ? NULL : value;
+    }
+    return true;
+}
+
+bool convert_is_interrupted(void)
+{
+    return interrupted_threads && interruption.type;
+}
+
+void convert_forgive(void)
+{
+    if (PyErr_Occurred() && !convert_is_interrupted() &&
+        (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) ||
+         PyErr_ExceptionMatches(PyExc_SystemExit))) {
+        PyErr_Fetch(&interruption.type, &interruption.value, &interruption.traceback);
+        interrupted_threads++;
+    }
+    PyErr_Clear();
+}
+
+PyObject *convert_result(PyObject *borrowed)
+{
+    if (!convert_is_interrupted())
+        return Py_NewRef(borrowed);
+    PyErr_Restore(interruption.type, interruption.value, interruption.traceback);
+    interruption.type = NULL;
+    interrupted_threads--;
+    return NULL;
+}
+
+static bool is_c_string(PyObject *text)
+{
+    Py_ssize_t bytes;
+    const char *at = PyUnicode_AsUTF8AndSize(text, &bytes);
+
+    if (!at)
+        convert_forgive();
+    return at && strlen(at) == (size_t)bytes;
+}
+
+static PyObject *spell_out(PyObject *text)
+{
+    PyObject *bytes = PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace");
+    PyObject *spelled =
+        bytes ? PyObject_CallMethod(bytes, "replace", "y#y", "", (Py_ssize_t)1, "\\x00") : NULL;
+    PyObject *result = spelled ? PyUnicode_FromEncodedObject(spelled, "utf-8", NULL) : NULL;
+
+    Py_XDECREF(bytes);
+    Py_XDECREF(spelled);
+    return result;
+}
+
+PyObject *convert_text(PyObject *object)
+{
+    PyObject *text = PyUnicode_Check(object) ? PyUnicode_FromObject(object) : PyObject_Str(object);
+
+    if (text && !is_c_string(text))
+        Py_SETREF(text, spell_out(text));
+    if (!text)
+        convert_forgive();
+    return text;
+}
+
+hoptrace_name convert_name(PyObject *object)
+{
+    size_t place = ((uintptr_t)object >> 4) % CACHED_NAMES;
+    hoptrace_name name;
+    PyObject *text;
+
+    if (!object)
+        return 0;
+    if (cached_names[place].text == object)
+        return cached_names[place].name;
+    text = convert_text(object);
+    if (!text)
+        return 0;
+    name = hoptrace_intern(PyUnicode_AsUTF8(text));
+    if (text == object) {
+        cached_names[place].name = name;
+        Py_XSETREF(cached_names[place].text, Py_NewRef(object));
+    }
+    Py_DECREF(text);
+    return name;
+}
+
+bool convert_integer(PyObject *object, int64_t *value)
+{
+    PyObject *integer = PyLong_CheckExact(object) ? Py_NewRef(object)
+                        : PyNumber_Check(object)  ? PyNumber_Long(object)
+                                                  : NULL;
+    int overflow = !integer;
+
+    if (integer)
+        *value = PyLong_AsLongLongAndOverflow(integer, &overflow);
+    else
+        convert_forgive();
+    Py_XDECREF(integer);
+    return !overflow && *value != INT64_MIN;
+}
+
+void convert_reject(void)
+{
+    hoptrace_emit(&(struct hoptrace_record){.size = sizeof(struct hoptrace_record),
+                                            .kind = HOPTRACE_REJECTED});
+}

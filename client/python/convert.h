@@ -1,0 +1,64 @@
+/* Takes Python arguments apart without ever raising into the program. */
+#pragma once
+
+#include <Python.h>
+
+#include "client/hoptrace.h"
+
+enum parameter {
+    PARAMETER_NAME,
+    PARAMETER_TO_STAGE,
+    PARAMETER_FROM_STAGE,
+    PARAMETER_VALUE,
+    PARAMETER_START_NS,
+    PARAMETER_DURATION_NS,
+    PARAMETER_REQUEST_ID,
+    PARAMETER_CHUNK_ID,
+    PARAMETER_METADATA,
+    PARAMETER_ITEMS,
+    PARAMETER_STAGE,
+    PARAMETER_TIMESTAMP_NS,
+    PARAMETER_REQUEST_IDS,
+    PARAMETER_DEVICE,
+    PARAMETERS,
+};
+
+#define TAKES(name) (1U << PARAMETER_##name)
+#define TAKES_CONTEXT (TAKES(REQUEST_ID) | TAKES(STAGE) | TAKES(METADATA))
+
+struct signature {
+    unsigned keywords; /* besides the positional ones */
+    int positional_count;
+    enum parameter positional[3];
+};
+
+struct call {
+    PyObject *const *values;
+    Py_ssize_t positional_count;
+    PyObject *keywords;
+};
+
+/* Context variables. The first holds a str, the second an int that is a hoptrace_name. */
+extern PyObject *request_variable;
+extern PyObject *stage_variable;
+
+int convert_init(void);
+
+/* Fills `given` with borrowed references, leaving NULL for what is omitted or None. */
+bool convert_call(const struct signature *signature, struct call call, PyObject *given[PARAMETERS]);
+
+/* Clears the exception. KeyboardInterrupt and SystemExit come from the program's signal handlers,
+ * which can run inside any __repr__, so those are kept for convert_result to raise. */
+void convert_forgive(void);
+bool convert_is_interrupted(void);
+PyObject *convert_result(PyObject *borrowed);
+
+/* str(object), with NUL and lone surrogates spelled out. A new reference, or NULL. */
+PyObject *convert_text(PyObject *object);
+
+/* 0 if it is NULL, empty, or has no str(). */
+hoptrace_name convert_name(PyObject *object);
+bool convert_integer(PyObject *object, int64_t *value);
+
+/* Counts a call that could not be recorded. */
+void convert_reject(void);

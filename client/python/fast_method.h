@@ -1,0 +1,9 @@
+/* Methods that are bound without allocating: `with` binds two for every span. */
+#pragma once
+
+#include <Python.h>
+
+typedef PyObject *fast_function(PyObject *self, PyObject *const *arguments, Py_ssize_t count);
+
+/* Puts one in place of a ready type's method of that name, which must do the same. */
+int fast_method_install(PyTypeObject *type, const char *name, fast_function *function);

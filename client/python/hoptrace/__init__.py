@@ -1,0 +1,48 @@
+"""Records where a request's time goes, across processes.
+
+Run a program under ``hoptrace record``, or use `record`; then read the trace with
+``hoptrace report`` or `open`. The recording calls never raise, and do nothing while off.
+"""
+
+from hoptrace._core import VERSION as _VERSION
+from hoptrace._core import (
+    Scope,
+    Span,
+    add_span,
+    enabled,
+    gauge,
+    mark,
+    received,
+    request,
+    sent,
+    span,
+    stage,
+)
+from hoptrace._process import attach, set_labels, set_stage
+from hoptrace._program import HoptraceError, HoptraceWarning
+from hoptrace._recording import record
+from hoptrace._trace import Trace
+from hoptrace._trace import open as open  # not in __all__: `import *` must not hide the builtin
+
+__version__: str = _VERSION
+
+__all__ = [
+    "HoptraceError",
+    "HoptraceWarning",
+    "Scope",
+    "Span",
+    "Trace",
+    "add_span",
+    "attach",
+    "enabled",
+    "gauge",
+    "mark",
+    "received",
+    "record",
+    "request",
+    "sent",
+    "set_labels",
+    "set_stage",
+    "span",
+    "stage",
+]

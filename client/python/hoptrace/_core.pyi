@@ -1,0 +1,88 @@
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
+from typing import Any, SupportsFloat, SupportsIndex, TypeAlias, TypeVar, final, overload
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Metadata: TypeAlias = Mapping[Any, object] | None
+
+VERSION: str
+current_span: ContextVar[object]
+
+@final
+class Span:
+    def __enter__(self) -> Span: ...
+    def __exit__(self, *exception: object) -> None: ...
+    def __call__(self, function: _Function, /) -> _Function: ...
+    def set(self, *, items: SupportsIndex | None = None, metadata: _Metadata = None) -> None: ...
+    def _copy(self, default_name: str, /) -> Span: ...
+
+@final
+class Scope:
+    def __enter__(self) -> None: ...
+    def __exit__(self, *exception: object) -> None: ...
+
+def enabled() -> bool: ...
+def stage(name: str | None) -> Scope: ...
+def request(request_id: object) -> Scope: ...
+def mark(
+    name: str,
+    *,
+    request_id: object = None,
+    stage: str | None = None,
+    metadata: _Metadata = None,
+    timestamp_ns: int | None = None,
+) -> None: ...
+def sent(
+    to_stage: str,
+    chunk_id: SupportsIndex | str | None = None,
+    *,
+    request_id: object = None,
+    stage: str | None = None,
+    metadata: _Metadata = None,
+    timestamp_ns: int | None = None,
+) -> None: ...
+def received(
+    from_stage: str,
+    chunk_id: SupportsIndex | str | None = None,
+    *,
+    request_id: object = None,
+    stage: str | None = None,
+    metadata: _Metadata = None,
+    timestamp_ns: int | None = None,
+) -> None: ...
+def gauge(
+    name: str,
+    value: SupportsFloat,
+    *,
+    request_id: object = None,
+    stage: str | None = None,
+    metadata: _Metadata = None,
+    timestamp_ns: int | None = None,
+) -> None: ...
+@overload
+def span(
+    name: str | None = None,
+    *,
+    items: SupportsIndex | None = None,
+    request_ids: Iterable[object] | None = None,
+    request_id: object = None,
+    stage: str | None = None,
+    metadata: _Metadata = None,
+) -> Span: ...
+@overload
+def span(name: _Function, /) -> _Function: ...
+def add_span(
+    name: str,
+    start_ns: int,
+    duration_ns: int,
+    *,
+    items: SupportsIndex | None = None,
+    device: str | None = None,
+    request_ids: Iterable[object] | None = None,
+    request_id: object = None,
+    stage: str | None = None,
+    metadata: _Metadata = None,
+) -> None: ...
+def set_stage(name: str | None, /) -> None: ...
+def set_labels(labels: str, /) -> None: ...
+def attach(channel: str | None, /) -> int: ...

@@ -1,0 +1,71 @@
+"""Records a script or notebook from within, by running a collector beside it."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Literal
+
+from hoptrace._process import attach
+from hoptrace._program import PROGRAM, HoptraceError, check, flags
+from hoptrace._trace import Trace
+
+
+@contextlib.contextmanager
+def _collector(arguments: list[str]) -> Iterator[None]:
+    # Imported here, so that a worker that only records does not pay for them.
+    import socket
+    import subprocess
+    import tempfile
+
+    owner = os.getpid()
+    ours, theirs = socket.socketpair()
+    with ours, tempfile.TemporaryFile() as messages:
+        with theirs:
+            # In a session of its own, Ctrl-C reaches the script and not the collector.
+            process = subprocess.Popen(
+                [PROGRAM, "collect", "--quiet", f"--control-fd={theirs.fileno()}", *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=messages,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        try:
+            ours.settimeout(None)
+            if ours.recv(1):
+                yield
+        finally:
+            # A forked child that leaves the block must not end its parent's recording.
+            if os.getpid() == owner:
+                ours.shutdown(socket.SHUT_WR)
+                status = process.wait()
+                messages.seek(0)
+                check(status, messages.read(), stacklevel=5)
+
+
+@contextlib.contextmanager
+def record(
+    path: str | os.PathLike[str] = "trace.db",
+    *,
+    run: str | None = None,
+    on_full: Literal["drop", "wait"] | None = None,
+    shm_budget: int | str | None = None,
+    io: Literal["auto", "uring", "poll"] | None = None,
+) -> Iterator[Trace]:
+    """Records this process, and those started within the block, as a new run of the trace.
+
+    The options are those of ``hoptrace record``. The trace is complete when the block ends.
+    """
+    output = os.path.abspath(os.path.expanduser(path))
+    channel = f"private-{os.urandom(8).hex()}"
+    options = {"run": run, "on_full": on_full, "shm_budget": shm_budget, "io": io}
+    previous = os.environ.get("HOPTRACE_CHANNEL") or None
+    with _collector(flags({"channel": channel, "output": output, **options})):
+        attach(channel)
+        try:
+            yield Trace(output.replace("%h", os.uname().nodename))
+        finally:
+            try:
+                attach(previous)
+            except HoptraceError:  # its collector has ended meanwhile
+                attach(None)

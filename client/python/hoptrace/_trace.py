@@ -1,0 +1,117 @@
+"""Reads traces, by running the bundled program."""
+
+import errno
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
+
+from hoptrace._program import PROGRAM, check, flags
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Row = dict[str, Any]
+
+
+class Filters(TypedDict, total=False):
+    run: str | None
+    stage: str | None
+    since: int | str | None
+    until: int | str | None
+
+
+class Selection(Filters, total=False):
+    request: object
+
+
+class Listing(Selection, total=False):
+    limit: int | None
+
+
+class Aggregation(Listing, total=False):
+    by: str | None
+    percentile: Literal["linear", "rank"] | None
+
+
+Pairs = Iterable[tuple[str, str]]
+
+
+def _pair_flags(pairs: Pairs) -> list[str]:
+    return [f"--pair={opener}:{closer}" for opener, closer in pairs]
+
+
+class Trace:
+    """One or more traces or files of JSON Lines. Keywords are the command line's options."""
+
+    def __init__(self, *sources: str | os.PathLike[str]) -> None:
+        self.sources = tuple(os.path.abspath(os.path.expanduser(source)) for source in sources)
+        for source in self.sources:
+            if not os.path.exists(source):
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), source)
+
+    def __repr__(self) -> str:
+        return f"hoptrace.open({', '.join(map(repr, self.sources))})"
+
+    def _run(self, command: str, options: list[str], *operands: str) -> Any:
+        # Imported here, so that a worker that only records does not pay for them.
+        import json
+        import subprocess
+
+        arguments = [PROGRAM, command, *options, "--", *self.sources, *operands]
+        if command != "export":
+            arguments.insert(2, "--format=json")
+        result = subprocess.run(
+            arguments, stdin=subprocess.DEVNULL, capture_output=True, check=False
+        )
+        check(result.returncode, result.stderr, stacklevel=3)
+        return json.loads(result.stdout or "null")
+
+    def report(
+        self, *, pairs: Pairs = (), timelines: bool = True, **options: "Unpack[Aggregation]"
+    ) -> Row:
+        """Everything, as one dict."""
+        extra = _pair_flags(pairs) + ([] if timelines else ["--no-timelines"])
+        return cast(Row, self._run("report", flags(options) + extra))
+
+    def info(self, **options: "Unpack[Selection]") -> Row:
+        """Runs, processes, counts and losses, as one dict."""
+        return cast(Row, self._run("info", flags(options)))
+
+    def requests(self, **options: "Unpack[Listing]") -> list[Row]:
+        """Requests, slowest first."""
+        return cast(list[Row], self._run("requests", flags(options)))
+
+    def timeline(self, request: object, **options: "Unpack[Filters]") -> list[Row]:
+        """One request's events and spans, in time order."""
+        return cast(list[Row], self._run("timeline", flags({"request": request, **options})))
+
+    def stages(self, *, pairs: Pairs = (), **options: "Unpack[Aggregation]") -> list[Row]:
+        """Intervals within each stage."""
+        return cast(list[Row], self._run("stages", flags(options) + _pair_flags(pairs)))
+
+    def hops(self, **options: "Unpack[Aggregation]") -> list[Row]:
+        """Latencies between stages."""
+        return cast(list[Row], self._run("hops", flags(options)))
+
+    def spans(self, **options: "Unpack[Aggregation]") -> list[Row]:
+        """Spans by stage and name."""
+        return cast(list[Row], self._run("spans", flags(options)))
+
+    def sql(self, query: str, **options: "Unpack[Listing]") -> list[Row]:
+        """The rows of a read-only query."""
+        return cast(list[Row], self._run("sql", flags(options), query))
+
+    def export(
+        self,
+        out: str | os.PathLike[str],
+        *,
+        to: Literal["jsonl"] = "jsonl",
+        **options: "Unpack[Selection]",
+    ) -> None:
+        """Writes the events, spans and gauges to a file."""
+        self._run("export", flags({"to": to, "out": os.path.abspath(out), **options}))
+
+
+def open(source: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Trace:
+    """Opens traces, files of JSON Lines, or folders of ``events_*.jsonl``."""
+    return Trace(source, *more)

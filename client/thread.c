@@ -1,0 +1,313 @@
+/* Gives each thread a ring, grows it within the budget, and waits or drops when it is full. */
+#include "client/thread.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define GROW_RETRY_NS (20 * HT_MS)
+#define WAIT_STEP_NS (50 * HT_US)
+#define WAIT_CHECK_NS (20 * HT_MS)
+/* A collector that shows no heartbeat for this long is stopped, and is no longer waited for. */
+#define WAIT_PATIENCE_NS (5 * HT_SECOND)
+
+enum {
+    GROWTH_FACTOR = 4,
+    FIRST_RING_MAX_BYTES = 256 << 10,
+};
+
+/* Never freed: another thread may hold a place in one, and the next thread reuses its ring. */
+static struct ht_thread *threads;
+static pthread_key_t exit_key;
+
+static void on_thread_exit(void *state)
+{
+    ht_process_lock();
+    ((struct ht_thread *)state)->in_use = false;
+    ht_local.thread = NULL;
+    ht_process_unlock();
+}
+
+/* The child has one thread and, by MADV_DONTFORK, no rings. */
+static void after_fork_in_child(void)
+{
+    for (struct ht_thread *thread = threads; thread; thread = thread->next)
+        *thread = (struct ht_thread){.next = thread->next};
+    ht_local.thread = NULL;
+    pthread_setspecific(exit_key, NULL);
+}
+
+__attribute__((constructor(101))) static void start(void)
+{
+    pthread_key_create(&exit_key, on_thread_exit);
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+}
+
+/* Uses mmap, not malloc, because a thread's first event may come from a signal handler. */
+static struct ht_thread *take_state(void)
+{
+    struct ht_thread *thread = threads;
+
+    while (thread && thread->in_use)
+        thread = thread->next;
+    if (!thread) {
+        thread =
+            mmap(NULL, sizeof(*thread), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (thread == MAP_FAILED)
+            return NULL;
+        thread->next = threads;
+        threads = thread;
+    }
+    thread->in_use = true;
+    thread->tid = (uint32_t)syscall(SYS_gettid);
+    thread->depth = 0;
+    pthread_setspecific(exit_key, thread);
+    return thread;
+}
+
+static void retire_ring(struct ht_thread *thread)
+{
+    /* Pairs with the drain's acquire: having seen it, the drain sees the final head. */
+    if (thread->ring.header)
+        atomic_store_explicit(&thread->ring.header->retired, 1, memory_order_release);
+    ht_ring_unmap(&thread->ring);
+    thread->head = thread->limit = 0;
+}
+
+static struct ht_thread *join(void)
+{
+    struct ht_thread *thread = ht_local.thread;
+    struct ht_seat seat;
+    bool seated;
+
+    if (thread && thread->ticket == ht_process_ticket(ht_process_session()))
+        return thread;
+    ht_process_lock();
+    seated = ht_process_join(&seat);
+    if (seated && !thread)
+        ht_local.thread = thread = take_state();
+    ht_process_unlock();
+    if (!seated || !thread)
+        return NULL;
+    if (thread->ticket != seat.ticket) {
+        retire_ring(thread);
+        thread->ticket = seat.ticket;
+        thread->seat = seat;
+        thread->clock = seat.channel.control->clock;
+        thread->depth = thread->spans_left = 0;
+        thread->grow_retry_ns = 0;
+        thread->gave_up_waiting = false;
+    }
+    return thread;
+}
+
+void ht_thread_join(void)
+{
+    int error = errno;
+
+    join();
+    errno = error;
+}
+
+static int claim_entry(struct ht_control *control, union ht_ring_entry entry)
+{
+    for (int i = 0; i < HT_RINGS_MAX; i++) {
+        uint64_t expected = 0;
+
+        if (!atomic_load_explicit(&control->rings[i], memory_order_relaxed) &&
+            atomic_compare_exchange_strong(&control->rings[i], &expected, entry.word))
+            return i;
+    }
+    return -1;
+}
+
+/* The entry is claimed before the file exists, so the collector can clean up after any kill. */
+static bool move_to_new_ring(struct ht_thread *thread, uint32_t bytes, uint64_t allowance_bytes)
+{
+    const struct ht_seat *seat = &thread->seat;
+    struct ht_control *control = seat->channel.control;
+    union ht_ring_entry claimed = {.session = (uint32_t)seat->ticket,
+                                   .slot = seat->slot_index,
+                                   .log2_bytes = (uint8_t)__builtin_ctz(bytes),
+                                   .state = HT_RING_CLAIMED};
+    union ht_ring_entry ready = claimed;
+    struct ht_segment_name name;
+    struct ht_ring ring;
+    int index = claim_entry(control, claimed);
+
+    if (index < 0)
+        return false;
+    name = ht_channel_segment(&seat->channel, claimed.session, HT_SEGMENT_RING, (uint32_t)index);
+    if (ht_channel_used_bytes(control) > allowance_bytes ||
+        ht_ring_create(&ring, name.text, bytes) < 0) {
+        atomic_compare_exchange_strong(&control->rings[index], &claimed.word, 0);
+        return false;
+    }
+    ring.header->process = seat->serial;
+    ring.header->generation = atomic_fetch_add(&control->next_serial, 1) + 1;
+    ready.state = HT_RING_READY;
+    /* Publishes the header to the drain's scan. The collector closes the gate before it sweeps,
+     * so if it is still open afterwards, the sweep will see this ring. */
+    if (!atomic_compare_exchange_strong(&control->rings[index], &claimed.word, ready.word) ||
+        atomic_load(&control->gate) != ready.session) {
+        shm_unlink(name.text);
+        ht_ring_unmap(&ring);
+        return false;
+    }
+    atomic_fetch_add_explicit(&control->changes, 1, memory_order_release);
+    retire_ring(thread);
+    thread->ring = ring;
+    return true;
+}
+
+static uint32_t first_ring_bytes(uint64_t budget_bytes)
+{
+    uint32_t bytes = HT_RING_MIN_BYTES;
+
+    while (bytes < (uint32_t)sysconf(_SC_PAGESIZE) ||
+           (bytes < FIRST_RING_MAX_BYTES && bytes < budget_bytes / 2048))
+        bytes *= 2;
+    return bytes;
+}
+
+/* Half the budget is kept for first rings, so that a few busy threads cannot shut others out. */
+static bool grow(struct ht_thread *thread, size_t record_bytes)
+{
+    uint64_t budget_bytes = thread->seat.channel.control->budget_bytes;
+    uint64_t old_bytes = thread->ring.data_bytes;
+    uint64_t least = old_bytes ? 2 * old_bytes : first_ring_bytes(budget_bytes);
+    uint64_t bytes;
+
+    if (old_bytes == HT_RING_MAX_BYTES || ht_clock_ns(CLOCK_MONOTONIC) < thread->grow_retry_ns)
+        return false;
+    while (least < 2 * record_bytes)
+        least *= 2;
+    bytes = least > GROWTH_FACTOR * old_bytes ? least : GROWTH_FACTOR * old_bytes;
+    for (; bytes >= least; bytes /= 2) {
+        if (bytes <= HT_RING_MAX_BYTES &&
+            move_to_new_ring(thread, (uint32_t)bytes, old_bytes ? budget_bytes / 2 : budget_bytes))
+            return true;
+    }
+    thread->grow_retry_ns = ht_clock_ns(CLOCK_MONOTONIC) + GROW_RETRY_NS;
+    return false;
+}
+
+static void wake_collector(const struct ht_channel *channel)
+{
+    if (atomic_load_explicit(&channel->control->asleep, memory_order_relaxed) &&
+        atomic_exchange(&channel->control->asleep, 0))
+        ht_channel_ring_bell(channel);
+}
+
+/* The last sixteenth of a ring takes only span ends, so a span that began can nearly always end. */
+static uint64_t usable_bytes(const struct ht_ring *ring, bool is_span_end)
+{
+    return ring->data_bytes - (is_span_end ? 0 : ring->data_bytes / 16);
+}
+
+static bool find_room(struct ht_thread *thread, size_t bytes, bool is_span_end)
+{
+    const struct ht_ring *ring = &thread->ring;
+    uint64_t tail;
+    uint64_t used;
+
+    if (!ring->header)
+        return false;
+    /* Pairs with the drain's release: what lies before the tail is in the spool. */
+    tail = atomic_load_explicit(&ring->header->tail, memory_order_acquire);
+    used = thread->head - tail;
+    if (used >= ring->data_bytes / 4)
+        wake_collector(&thread->seat.channel);
+    if (used > ring->data_bytes || used + bytes > usable_bytes(ring, is_span_end))
+        return false;
+    /* Come back after an eighth of the ring, to see whether the collector needs waking. */
+    thread->limit = thread->head + ring->data_bytes / 8;
+    if (thread->limit > tail + usable_bytes(ring, false))
+        thread->limit = tail + usable_bytes(ring, false);
+    return true;
+}
+
+static bool collector_lives(const struct ht_channel *channel)
+{
+    int fd = ht_channel_open(channel);
+    bool lives = fd != -ENOENT && (fd < 0 || ht_channel_is_locked(fd, HT_LOCK_COLLECTOR));
+
+    if (fd >= 0)
+        close(fd);
+    return lives;
+}
+
+static bool wait_for_room(struct ht_thread *thread, size_t bytes, bool is_span_end)
+{
+    const struct ht_control *control = thread->seat.channel.control;
+    uint64_t heartbeat = atomic_load(&control->heartbeat);
+    int64_t checked_ns = ht_clock_ns(CLOCK_MONOTONIC);
+    int64_t beat_ns = checked_ns;
+
+    if (!control->wait_when_full || bytes > usable_bytes(&thread->ring, is_span_end) ||
+        (thread->gave_up_waiting && heartbeat == thread->given_up_heartbeat))
+        return false;
+    while (thread->ticket == ht_process_ticket(ht_process_session())) {
+        int64_t now_ns;
+
+        ht_clock_sleep(WAIT_STEP_NS);
+        if (find_room(thread, bytes, is_span_end) || grow(thread, bytes))
+            return find_room(thread, bytes, is_span_end);
+        now_ns = ht_clock_ns(CLOCK_MONOTONIC);
+        if (now_ns - checked_ns < WAIT_CHECK_NS)
+            continue;
+        checked_ns = now_ns;
+        if (atomic_load(&control->heartbeat) != heartbeat) {
+            heartbeat = atomic_load(&control->heartbeat);
+            beat_ns = now_ns;
+        } else if (now_ns - beat_ns > WAIT_PATIENCE_NS || !collector_lives(&thread->seat.channel)) {
+            break;
+        }
+    }
+    thread->gave_up_waiting = true;
+    thread->given_up_heartbeat = heartbeat;
+    return false;
+}
+
+/* Records must not use names that the collector cannot have, so until they fit, events drop. */
+static bool names_are_published(struct ht_thread *thread)
+{
+    struct ht_seat seat;
+
+    if (!atomic_load_explicit(&ht_process_names_behind, memory_order_relaxed))
+        return true;
+    thread->limit = 0;
+    if (ht_clock_ns(CLOCK_MONOTONIC) < thread->grow_retry_ns)
+        return false;
+    thread->grow_retry_ns = ht_clock_ns(CLOCK_MONOTONIC) + GROW_RETRY_NS;
+    ht_process_lock();
+    ht_process_join(&seat);
+    ht_process_unlock();
+    return false;
+}
+
+struct ht_thread *ht_thread_make_room(size_t bytes, bool is_span_end)
+{
+    enum ht_loss cause = HT_LOSS_NO_MEMORY;
+    struct ht_thread *thread;
+    int error = errno;
+    int cancel_state;
+    bool found = false;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    thread = join();
+    if (thread && names_are_published(thread)) {
+        found = find_room(thread, bytes, is_span_end) ||
+                (grow(thread, bytes) && find_room(thread, bytes, is_span_end)) ||
+                wait_for_room(thread, bytes, is_span_end);
+        if (bytes <= usable_bytes(&thread->ring, is_span_end))
+            cause = HT_LOSS_RING_FULL;
+    }
+    if (!found)
+        ht_process_count_loss(is_span_end ? HT_LOSS_SPAN_END : cause, 1);
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = error;
+    return found ? thread : NULL;
+}

@@ -1,0 +1,41 @@
+/* A thread's ring and span nesting, and the slow path that gets it room. */
+#pragma once
+
+#include "client/process.h"
+#include "proto/clock.h"
+#include "proto/record.h"
+#include "proto/ring.h"
+
+struct ht_thread {
+    /* What the fast path reads comes first. */
+    uint64_t ticket;
+    uint64_t head;
+    uint64_t limit; /* a record that would end past this takes the slow path */
+    struct ht_ring ring;
+    uint32_t tid;
+    enum ht_clock clock;
+    uint64_t next_span;
+    uint32_t spans_left;
+    uint32_t depth;
+    /* Ids of the spans begun here, oldest first. Whichever thread ends one zeroes its place;
+     * only the owner fills places, and only those that are zero. */
+    uint64_t open[HT_OPEN_SPANS_MAX];
+
+    struct ht_seat seat;
+    int64_t grow_retry_ns;
+    bool gave_up_waiting;
+    uint64_t given_up_heartbeat;
+    struct ht_thread *next; /* of all in the process */
+    bool in_use;
+};
+
+#pragma GCC visibility push(hidden)
+
+/* Returns the calling thread with room for `bytes` at its head, or counts the loss and returns
+ * NULL. The caller has marked the thread busy. */
+struct ht_thread *ht_thread_make_room(size_t bytes, bool is_span_end);
+
+/* Joins the session without making a ring, so that a loss is counted under this process. */
+void ht_thread_join(void);
+
+#pragma GCC visibility pop

@@ -1,0 +1,296 @@
+/* Keeps each worker's names while a segment loads, and makes an entry of each record. */
+#include "collector/decoder.h"
+
+#include <errno.h>
+
+#include "collector/details.h"
+#include "collector/timebase.h"
+#include "proto/hash.h"
+#include "storage/dictionary.h"
+#include "storage/shapes.h"
+
+enum {
+    CACHED_SHAPES = 256
+};
+
+static const struct {
+    const char *name;
+    bool is_drop;
+} worker_losses[HT_LOSS_CAUSES] = {
+    [HT_LOSS_RING_FULL] = {"ring_full", true}, [HT_LOSS_NO_MEMORY] = {"no_shared_memory", true},
+    [HT_LOSS_REENTRY] = {"reentry", true},     [HT_LOSS_BAD_CALL] = {"bad_call", true},
+    [HT_LOSS_SPAN_END] = {"span_end", false},  [HT_LOSS_LABEL] = {"label", false},
+};
+
+/* An event with no details has the same shape whenever its type, name and stage are the same. */
+struct cached_shape {
+    uint64_t key;
+    uint32_t shape;
+};
+
+struct producer {
+    uint32_t process;
+    struct name_table names;
+    struct cached_shape shapes[CACHED_SHAPES];
+};
+
+struct decoder {
+    struct writer *writer;
+    const struct recording *recording;
+    struct dictionary serials; /* their numbers index `producers` */
+    ARRAY(struct producer *) producers;
+    struct details details;
+    struct buffer scratch;
+    struct timebase timebase;
+};
+
+struct decoder *decoder_new(struct writer *writer, const struct recording *recording)
+{
+    struct decoder *decoder = allocate_zeroed(sizeof(*decoder));
+
+    decoder->writer = writer;
+    decoder->recording = recording;
+    details_init(&decoder->details);
+    return decoder;
+}
+
+static void forget(struct producer **producer)
+{
+    if (*producer)
+        name_table_free(&(*producer)->names);
+    free(*producer);
+    *producer = NULL;
+}
+
+static void forget_all(struct decoder *decoder)
+{
+    while (decoder->producers.count)
+        forget(&decoder->producers.at[--decoder->producers.count]);
+    dictionary_clear(&decoder->serials);
+}
+
+void decoder_free(struct decoder *decoder)
+{
+    if (!decoder)
+        return;
+    forget_all(decoder);
+    dictionary_free(&decoder->serials);
+    array_free(&decoder->producers);
+    details_free(&decoder->details);
+    buffer_free(&decoder->scratch);
+    free(decoder);
+}
+
+void decoder_begin_segment(struct decoder *decoder, const struct ht_spool_header *header)
+{
+    forget_all(decoder);
+    if (!decoder->timebase.count)
+        timebase_init(&decoder->timebase, header);
+}
+
+static struct producer **find_producer(struct decoder *decoder, uint64_t serial)
+{
+    uint32_t number = dictionary_add(&decoder->serials, serial, TEXT(""));
+    struct producer **producer;
+
+    array_extend(&decoder->producers, number);
+    producer = &decoder->producers.at[number - 1];
+    if (!*producer) {
+        *producer = allocate_zeroed(sizeof(**producer));
+        (*producer)->process =
+            writer_process(decoder->writer, decoder->recording, (int64_t)(serial & INT64_MAX));
+    }
+    return producer;
+}
+
+void decoder_note_unknown_loss(struct decoder *decoder, uint64_t process, const char *cause)
+{
+    writer_set_loss(decoder->writer, &(struct loss){(*find_producer(decoder, process))->process,
+                                                    text_of(cause), HT_NO_VALUE, true});
+}
+
+static int64_t known(int64_t value)
+{
+    return value ? value : HT_NO_VALUE;
+}
+
+static void take_state(struct decoder *decoder, uint64_t serial, const void *payload)
+{
+    struct producer **producer = find_producer(decoder, serial);
+    struct process process = UNKNOWN_PROCESS;
+    struct ht_process_state state;
+
+    memcpy(&state, payload, sizeof(state));
+    process.pid = known(state.pid);
+    process.ppid = known(state.ppid);
+    process.started_ns = known(state.started_ns);
+    process.ended_ns = known(state.ended_ns);
+    writer_describe_process(decoder->writer, (*producer)->process, &process);
+    for (size_t i = 0; i < HT_LOSS_CAUSES; i++) {
+        if (state.lost[i] && worker_losses[i].name)
+            writer_set_loss(
+                decoder->writer,
+                &(struct loss){(*producer)->process, text_of(worker_losses[i].name),
+                               state.lost[i] >> 52 ? HT_NO_VALUE : (int64_t)state.lost[i],
+                               worker_losses[i].is_drop});
+    }
+    if (state.damaged_rings)
+        decoder_note_unknown_loss(decoder, serial, "damaged");
+    if (state.last)
+        forget(producer);
+}
+
+static void take_names(struct decoder *decoder, const struct ht_batch *batch, struct text log)
+{
+    struct producer *producer = *find_producer(decoder, batch->process);
+    struct process process = UNKNOWN_PROCESS;
+
+    /* If this fails, the records that use the missing names are counted as they come. */
+    name_table_extend(&producer->names, batch->offset, log);
+    decoder->scratch.count = 0;
+    name_table_add_labels(&producer->names, &decoder->scratch);
+    process.labels = buffer_text(&decoder->scratch);
+    if (producer->names.command.count)
+        process.command = buffer_text(&producer->names.command);
+    writer_describe_process(decoder->writer, producer->process, &process);
+}
+
+void decoder_take_description(struct decoder *decoder, const struct ht_batch *batch,
+                              struct text payload)
+{
+    struct ht_anchor anchor;
+
+    if (batch->type == HT_BATCH_NAMES)
+        take_names(decoder, batch, payload);
+    if (batch->type == HT_BATCH_PROCESS && payload.bytes >= sizeof(struct ht_process_state))
+        take_state(decoder, batch->process, payload.at);
+    for (size_t at = 0; batch->type == HT_BATCH_ANCHORS && at + sizeof(anchor) <= payload.bytes;
+         at += sizeof(anchor)) {
+        memcpy(&anchor, payload.at + at, sizeof(anchor));
+        timebase_add(&decoder->timebase, anchor);
+    }
+}
+
+static bool read_span_id(const struct decoder *decoder, int64_t key, int64_t *id)
+{
+    if (key < 0 || key >> HT_SPAN_KEY_BITS)
+        return false;
+    *id = key ? decoder->recording->span_base + key : 0;
+    return true;
+}
+
+/* Fills in the time and the fields that depend on the record's type. */
+static bool read_numbers(struct decoder *decoder, const struct ht_decoded *record,
+                         struct entry *entry)
+{
+    const int64_t *words = record->words;
+    bool is_wall_time = record->header.flags & HT_RECORD_WALL_TIME;
+    bool is_whole = record->header.type == HT_RECORD_SPAN;
+
+    entry->time_ns = (int64_t)record->header.stamp;
+    if (!(is_wall_time ||
+          timebase_convert(&decoder->timebase, record->header.stamp, &entry->time_ns)) ||
+        !time_is_storable(entry->time_ns))
+        return false;
+    switch (record->header.type) {
+    case HT_RECORD_GAUGE:
+        entry->kind = ENTRY_GAUGE;
+        memcpy(&entry->value, words, sizeof(entry->value));
+        return true;
+    case HT_RECORD_END:
+        entry->kind = ENTRY_SPAN_END;
+        entry->items = words[1];
+        return words[0] && read_span_id(decoder, words[0], &entry->span);
+    case HT_RECORD_BEGIN:
+    case HT_RECORD_SPAN:
+        if (is_whole && (words[2] < 0 || !time_is_storable(words[2])))
+            return false;
+        entry->kind = ENTRY_SPAN;
+        entry->duration_ns = is_whole ? words[2] : HT_NO_VALUE;
+        entry->items = is_whole ? words[3] : HT_NO_VALUE;
+        entry->time_ns -= is_whole && !is_wall_time ? words[2] : 0;
+        return words[0] && read_span_id(decoder, words[0], &entry->span) &&
+               read_span_id(decoder, words[1], &entry->parent) &&
+               time_is_storable(entry->time_ns) &&
+               time_is_storable(entry->time_ns + (is_whole ? words[2] : 0));
+    default:
+        return true;
+    }
+}
+
+static int read_texts(struct decoder *decoder, const struct producer *producer,
+                      const struct ht_decoded *record, const struct hop_event *hop,
+                      struct entry *entry)
+{
+    struct text name;
+
+    if (!name_table_find(&producer->names, record->header.name, &name) ||
+        !name_table_find(&producer->names, record->header.stage, &entry->stage))
+        return -ENOENT;
+    entry->name = hop ? text_of(hop->name) : name.at ? name : TEXT("(unnamed)");
+    if (!entry->stage.at)
+        entry->stage = TEXT(UNKNOWN_STAGE);
+    return details_decode(&decoder->details, &producer->names, record, hop, name, entry);
+}
+
+/* Returns the cause if the record cannot be stored. */
+static const char *take_record(struct decoder *decoder, struct producer *producer,
+                               const struct ht_decoded *record, int *error)
+{
+    const struct ht_record *header = &record->header;
+    bool is_hop = header->type == HT_RECORD_SENT || header->type == HT_RECORD_RECEIVED;
+    bool is_chunk = is_hop && record->words[0] != HT_NO_VALUE;
+    uint64_t key = (uint64_t)header->type << 40 | (uint64_t)is_chunk << 32 |
+                   (uint64_t)header->name << 16 | header->stage;
+    struct cached_shape *cached = &producer->shapes[ht_hash_mix(0, key) % CACHED_SHAPES];
+    bool is_bare = record->details.at == record->details.end && !(header->flags & HT_RECORD_CUT) &&
+                   !(is_chunk && record->words[0] < CHUNK_HASH_LIMIT);
+    struct entry entry = {.process = producer->process, .tid = header->tid};
+    int result = 0;
+
+    if (!read_numbers(decoder, record, &entry))
+        return "bad_record";
+    entry.request =
+        text_sanitize((struct text){record->request_id, header->request_bytes}, &decoder->scratch);
+    entry.chunk_id = is_chunk ? record->words[0] : HT_NO_VALUE;
+    if (is_bare && cached->key == key)
+        entry.shape = cached->shape;
+    else
+        result = read_texts(decoder, producer, record,
+                            is_hop ? hop_event_for(header->type == HT_RECORD_SENT, is_chunk) : NULL,
+                            &entry);
+    if (result)
+        return result == -ENOENT ? "unknown_name" : "bad_record";
+    result = writer_add(decoder->writer, &entry);
+    if (result == -E2BIG)
+        return "too_many_names";
+    if (is_bare && (entry.shape || entry.kind == ENTRY_SPAN_END))
+        *cached = (struct cached_shape){key, entry.shape};
+    *error = result;
+    return NULL;
+}
+
+int decoder_take_records(struct decoder *decoder, uint64_t process, struct ht_reader *reader,
+                         size_t limit)
+{
+    struct producer *producer = *find_producer(decoder, process);
+    struct ht_decoded record;
+    int result = 0;
+    int error = 0;
+
+    while (!error && limit-- > 0 && (result = ht_record_next(reader, &record)) > 0) {
+        const char *cause = take_record(decoder, producer, &record, &error);
+        bool is_end = record.header.type == HT_RECORD_END;
+
+        if (cause)
+            writer_add_loss(decoder->writer,
+                            &(struct loss){producer->process,
+                                           text_of(is_end ? "bad_span_end" : cause), 1, !is_end});
+    }
+    /* Past a bad length there is no telling where records begin, or how many there were. */
+    if (result < 0) {
+        reader->at = reader->end;
+        decoder_note_unknown_loss(decoder, process, "damaged");
+    }
+    return error;
+}

@@ -1,0 +1,357 @@
+/* Commits rows with their spool position, so any failure is mended by starting again from there. */
+#include "collector/loader.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "collector/decoder.h"
+#include "storage/failure.h"
+
+/* The least time between commits when keeping up, and the most when behind. */
+#define COMMIT_NS (100 * HT_MS)
+#define BACKLOG_COMMIT_NS (500 * HT_MS)
+#define RETRY_NS HT_SECOND
+#define YIELD_NS (5 * HT_MS)
+
+enum {
+    STRIDE_RECORDS = 4096,
+    YIELDS_PER_STRIDE_MAX = 8,
+};
+
+struct loader {
+    struct loader_options options;
+    pthread_t thread;
+
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+    struct spool_position written;
+    bool stopping;
+    _Atomic int64_t yield_until_ns;
+
+    /* The rest belongs to the thread, and after it has stopped to loader_finish. */
+    struct writer *writer;
+    struct recording recording;
+    struct decoder *decoder;
+    struct spool_position next; /* behind recording.loaded while names are read again */
+    int fd;
+    struct buffer payload;
+    int64_t kept_segment;
+    int64_t committed_ns;
+    bool has_news;
+    const struct progress *progress;
+};
+
+static bool is_before(struct spool_position a, struct spool_position b)
+{
+    return a.segment != b.segment ? a.segment < b.segment : a.offset < b.offset;
+}
+
+static void close_segment(struct loader *loader)
+{
+    if (loader->fd >= 0)
+        close(loader->fd);
+    loader->fd = -1;
+}
+
+static void drop_writer(struct loader *loader)
+{
+    close_segment(loader);
+    decoder_free(loader->decoder);
+    writer_close(loader->writer);
+    loader->decoder = NULL;
+    loader->writer = NULL;
+}
+
+/* Picks up from the last commit. */
+static int take_up(struct loader *loader)
+{
+    int64_t last;
+    int error = 0;
+
+    if (loader->decoder)
+        return 0;
+    if (!loader->writer) {
+        loader->options.resumed = true;
+        error = writer_open(&loader->writer, loader->options.trace_path, WRITER_LIVE);
+        if (!error)
+            error = writer_find_recording(loader->writer, &loader->recording);
+    }
+    if (error)
+        return error;
+    spool_segments(loader->options.spool, &loader->kept_segment, &last);
+    loader->next = (struct spool_position){loader->recording.loaded.segment, 0};
+    if (loader->next.segment < loader->kept_segment)
+        loader->next.segment = loader->kept_segment;
+    loader->decoder = decoder_new(loader->writer, &loader->recording);
+    loader->has_news = true;
+    return 0;
+}
+
+static int commit(struct loader *loader)
+{
+    int error = writer_commit(loader->writer, &loader->recording);
+
+    loader->committed_ns = ht_clock_ns(CLOCK_MONOTONIC);
+    loader->has_news = false;
+    if (!error && loader->recording.loaded.segment > loader->kept_segment) {
+        writer_checkpoint(loader->writer);
+        loader->kept_segment = loader->recording.loaded.segment;
+        spool_remove_segments(loader->options.spool, loader->kept_segment);
+    }
+    return error;
+}
+
+static int load_records(struct loader *loader, const struct ht_batch *batch)
+{
+    const unsigned char *start = (const unsigned char *)loader->payload.at;
+    struct ht_reader reader = {start, start + loader->payload.count};
+    int error = 0;
+
+    while (!error && reader.at < reader.end) {
+        for (int yields = 0; yields < YIELDS_PER_STRIDE_MAX &&
+                             ht_clock_ns(CLOCK_MONOTONIC) < atomic_load(&loader->yield_until_ns);
+             yields++)
+            ht_clock_sleep(YIELD_NS);
+        error = decoder_take_records(loader->decoder, batch->process, &reader, STRIDE_RECORDS);
+    }
+    return error;
+}
+
+static int open_segment(struct loader *loader)
+{
+    struct ht_spool_header header;
+
+    loader->fd = spool_open_segment(loader->options.spool, loader->next.segment, &header);
+    if (loader->fd < 0)
+        return loader->fd;
+    loader->next.offset = header.header_bytes;
+    decoder_begin_segment(loader->decoder, &header);
+    return 0;
+}
+
+/* Nothing more can be read of what the segment should hold, so move past it. */
+static void leave_segment(struct loader *loader, struct spool_position written)
+{
+    struct stat status;
+    bool is_last = loader->next.segment == written.segment;
+
+    if (is_last || (fstat(loader->fd, &status) == 0 && status.st_size != loader->next.offset))
+        decoder_note_unknown_loss(loader->decoder, 0, "damaged");
+    if (is_last) {
+        loader->next = written;
+        return;
+    }
+    close_segment(loader);
+    loader->next = (struct spool_position){loader->next.segment + 1, 0};
+}
+
+static int load_batch(struct loader *loader, struct spool_position written)
+{
+    bool is_new = !is_before(loader->next, loader->recording.loaded);
+    struct ht_batch batch;
+    int result;
+
+    if (loader->fd < 0)
+        return open_segment(loader);
+    result = spool_read_batch(loader->options.spool, loader->fd, &loader->next.offset, &batch,
+                              &loader->payload);
+    if (result == SPOOL_END)
+        leave_segment(loader, written);
+    else if (result == SPOOL_DAMAGED_BATCH)
+        decoder_note_unknown_loss(loader->decoder, batch.process, "damaged");
+    else if (result == SPOOL_BATCH && batch.type != HT_BATCH_RECORDS)
+        decoder_take_description(loader->decoder, &batch, buffer_text(&loader->payload));
+    else if (result == SPOOL_BATCH && is_new)
+        result = load_records(loader, &batch);
+    if (is_new)
+        loader->recording.loaded = loader->next;
+    loader->has_news = true;
+    return result < 0 ? result : 0;
+}
+
+static bool is_stopping(struct loader *loader)
+{
+    bool stopping;
+
+    pthread_mutex_lock(&loader->mutex);
+    stopping = loader->stopping;
+    pthread_mutex_unlock(&loader->mutex);
+    return stopping;
+}
+
+static int64_t progress_of(struct spool_position position)
+{
+    return position.segment * SPOOL_SEGMENT_BYTES +
+           (position.offset < SPOOL_SEGMENT_BYTES ? position.offset : SPOOL_SEGMENT_BYTES);
+}
+
+static int catch_up(struct loader *loader, struct spool_position written)
+{
+    int error = take_up(loader);
+    int64_t origin = progress_of(loader->next);
+
+    /* Once asked to stop, the thread leaves the rest to its caller, who can show progress. */
+    while (!error && is_before(loader->next, written) && !is_stopping(loader)) {
+        error = load_batch(loader, written);
+        if (!error && !is_before(loader->next, loader->recording.loaded) &&
+            ht_clock_ns(CLOCK_MONOTONIC) - loader->committed_ns >= BACKLOG_COMMIT_NS &&
+            is_before(loader->next, written))
+            error = commit(loader);
+        progress_update(loader->progress, "loading the spool",
+                        (uint64_t)(progress_of(loader->next) - origin),
+                        (uint64_t)(progress_of(written) - origin));
+    }
+    return error;
+}
+
+static int64_t next_commit_ns(const struct loader *loader)
+{
+    int64_t earliest_ns = loader->committed_ns + COMMIT_NS;
+    int64_t due_ns = loader->has_news ? 0 : writer_next_due_ns(loader->writer);
+
+    return due_ns > earliest_ns ? due_ns : earliest_ns;
+}
+
+/* Sleeps until the deadline or, if `for_news`, until the spool grows. False when asked to stop. */
+static bool wait_until(struct loader *loader, int64_t deadline_ns, bool for_news,
+                       struct spool_position *written)
+{
+    struct timespec deadline = {deadline_ns / HT_SECOND, deadline_ns % HT_SECOND};
+    bool running;
+
+    pthread_mutex_lock(&loader->mutex);
+    while (!loader->stopping && !(for_news && is_before(*written, loader->written)) &&
+           pthread_cond_timedwait(&loader->changed, &loader->mutex, &deadline) == 0)
+        ;
+    *written = loader->written;
+    running = !loader->stopping;
+    pthread_mutex_unlock(&loader->mutex);
+    return running;
+}
+
+static void notice(const struct loader *loader, const char *cause, const char *consequence)
+{
+    CLEANUP(buffer_free) struct buffer message = {0};
+
+    buffer_printf(&message, "%s; %s", cause, consequence);
+    loader->options.notice(buffer_string(&message));
+}
+
+static void *follow(void *argument)
+{
+    struct loader *loader = argument;
+    struct spool_position written = {0};
+    int64_t deadline_ns = 0;
+    bool in_trouble = false;
+
+    while (wait_until(loader, deadline_ns, loader->writer, &written)) {
+        int error = catch_up(loader, written);
+
+        if (!error && !is_before(loader->next, loader->recording.loaded) &&
+            ht_clock_ns(CLOCK_MONOTONIC) >= next_commit_ns(loader)) {
+            error = commit(loader);
+            in_trouble &= error != 0;
+        }
+        if (error) {
+            if (!in_trouble)
+                notice(loader, failure_message(), "events wait in the spool until that is mended");
+            in_trouble = true;
+            drop_writer(loader);
+        }
+        deadline_ns = error ? ht_clock_ns(CLOCK_MONOTONIC) + RETRY_NS : next_commit_ns(loader);
+    }
+    return NULL;
+}
+
+static void free_loader(struct loader *loader)
+{
+    drop_writer(loader);
+    buffer_free(&loader->payload);
+    pthread_cond_destroy(&loader->changed);
+    pthread_mutex_destroy(&loader->mutex);
+    free(loader);
+}
+
+int loader_start(struct loader **result, const struct loader_options *options)
+{
+    struct loader *loader = allocate_zeroed(sizeof(*loader));
+    pthread_condattr_t attributes;
+    sigset_t all;
+    sigset_t saved;
+    int error;
+
+    loader->options = *options;
+    loader->writer = options->writer;
+    loader->recording = options->recording;
+    loader->written = options->written;
+    loader->fd = -1;
+    pthread_mutex_init(&loader->mutex, NULL);
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&loader->changed, &attributes);
+    pthread_condattr_destroy(&attributes);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    error = pthread_create(&loader->thread, NULL, follow, loader);
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    if (error) {
+        free_loader(loader);
+        return fail(error, "cannot start the loader's thread: %s", strerror(error));
+    }
+    pthread_setname_np(loader->thread, "hoptrace-loader");
+    *result = loader;
+    return 0;
+}
+
+void loader_announce(struct loader *loader, struct spool_position written, bool rings_are_filling)
+{
+    if (rings_are_filling)
+        atomic_store(&loader->yield_until_ns, ht_clock_ns(CLOCK_MONOTONIC) + 4 * YIELD_NS);
+    pthread_mutex_lock(&loader->mutex);
+    if (is_before(loader->written, written)) {
+        loader->written = written;
+        pthread_cond_signal(&loader->changed);
+    }
+    pthread_mutex_unlock(&loader->mutex);
+}
+
+static int finish(struct loader *loader, int64_t ended_ns)
+{
+    int error = catch_up(loader, loader->written);
+
+    if (!error && loader->options.rings_are_gone)
+        decoder_note_unknown_loss(loader->decoder, 0, "rings_gone");
+    if (!error)
+        error = commit(loader);
+    if (!error && ended_ns)
+        error = writer_finish(loader->writer, ended_ns,
+                              loader->options.resumed ? WRITER_PAIR_RUNS : WRITER_PAIR_TOUCHED,
+                              loader->progress);
+    return error;
+}
+
+int loader_finish(struct loader *loader, int64_t ended_ns, const struct progress *progress)
+{
+    int error;
+
+    pthread_mutex_lock(&loader->mutex);
+    loader->stopping = true;
+    pthread_cond_signal(&loader->changed);
+    pthread_mutex_unlock(&loader->mutex);
+    pthread_join(loader->thread, NULL);
+    loader->stopping = false;
+    loader->progress = progress;
+    atomic_store(&loader->yield_until_ns, 0);
+    error = finish(loader, ended_ns);
+    if (!error && ended_ns) {
+        if (!writer_leave_wal(loader->writer))
+            notice(loader, loader->options.trace_path,
+                   "a reader has it open, so it stays in WAL mode: copy its -wal file with it");
+        spool_remove_segments(loader->options.spool, INT64_MAX);
+    }
+    free_loader(loader);
+    return error;
+}

@@ -1,0 +1,30 @@
+/* The thread that follows the spool and loads it into the trace. */
+#pragma once
+
+#include "storage/spool.h"
+#include "storage/writer.h"
+
+/* Hears of trouble that does not end the recording. It may be called from any thread. */
+typedef void notice_handler(const char *message);
+
+struct loader_options {
+    const char *trace_path;
+    const struct spool *spool;
+    struct writer *writer; /* taken over */
+    struct recording recording;
+    struct spool_position written;
+    bool resumed;        /* earlier rows were loaded by a collector that was killed */
+    bool rings_are_gone; /* with whatever they still held */
+    notice_handler *notice;
+};
+
+struct loader;
+
+int loader_start(struct loader **result, const struct loader_options *options);
+
+/* Says how far the spool is whole. While rings are filling, the loader leaves the drain the CPU. */
+void loader_announce(struct loader *loader, struct spool_position written, bool rings_are_filling);
+
+/* Loads the rest and frees the loader. Unless ended_ns is 0, also finishes the trace and empties
+ * the spool; HT_NO_VALUE stands for an end that is not known. */
+int loader_finish(struct loader *loader, int64_t ended_ns, const struct progress *progress);

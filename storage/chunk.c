@@ -1,0 +1,318 @@
+/* Inserts a chunk: events in runs by request, and spans joined with their ends. */
+#include "storage/chunk.h"
+
+#include "proto/clock.h"
+#include "storage/json.h"
+#include "storage/sql.h"
+
+#define CHUNK_MAX_NS (10 * HT_SECOND)
+
+enum {
+    CHUNK_ROWS = 1 << 16,
+    CHUNK_TEXT_BYTES = 4 << 20,
+};
+
+static void sql_merged(sqlite3_context *call, int count, sqlite3_value **values)
+{
+    struct buffer *merged = sqlite3_user_data(call);
+
+    (void)count;
+    if (sqlite3_value_type(values[1]) == SQLITE_NULL) {
+        sqlite3_result_value(call, values[0]);
+        return;
+    }
+    merged->count = 0;
+    json_add_merged(merged, value_text(values[0]), value_text(values[1]));
+    sqlite3_result_text(call, merged->at, (int)merged->count, SQLITE_TRANSIENT); /* NOLINT */
+}
+
+static void close_row(struct chunk *chunk)
+{
+    chunk->row_id = HT_NO_VALUE;
+    chunk->row_count = 0;
+    chunk->first_request = chunk->earliest_ns = INT64_MAX;
+    chunk->latest_ns = INT64_MIN;
+}
+
+void chunk_init(struct chunk *chunk, struct database *database)
+{
+    chunk->database = database;
+    close_row(chunk);
+    sqlite3_create_function(database->connection, "merged", 2, SQLITE_UTF8, &chunk->scratch,
+                            sql_merged, NULL, NULL);
+}
+
+void chunk_synchronize(struct chunk *chunk)
+{
+    sqlite3_stmt *row = database_query(chunk->database, SQL_HIGHEST_IDS, NO_PARAMETERS);
+
+    while (database_step(chunk->database, row)) {
+        chunk->last_event = column_integer(row, 0);
+        chunk->last_span = column_integer(row, 1);
+        chunk->last_gauge = column_integer(row, 2);
+        chunk->last_request = column_integer(row, 3);
+        chunk->has_early_ends = column_integer(row, 4);
+    }
+}
+
+static size_t staged_rows(const struct chunk *chunk)
+{
+    return chunk->events.count + chunk->spans.count + chunk->ends.count + chunk->gauges.count +
+           chunk->members.count;
+}
+
+bool chunk_is_full(const struct chunk *chunk)
+{
+    return staged_rows(chunk) >= CHUNK_ROWS || chunk->texts.count >= CHUNK_TEXT_BYTES;
+}
+
+static void bind_request(sqlite3_stmt *statement, int first, size_t row, const void *context)
+{
+    const struct chunk *chunk = context;
+
+    sqlite3_bind_int64(statement, first, chunk->requests.at[row].run);
+    bind_text(statement, first + 1, buffer_slice(&chunk->texts, chunk->requests.at[row].name));
+}
+
+static void bind_event(sqlite3_stmt *statement, int first, size_t row, const void *context)
+{
+    const struct chunk *chunk = context;
+    const struct staged_event *event = &chunk->events.at[chunk->events_by_request.at[row].row];
+
+    sqlite3_bind_int64(statement, first, event->time_ns);
+    sqlite3_bind_int64(statement, first + 1, event->shape);
+    sqlite3_bind_int64(statement, first + 2, event->thread);
+    bind_integer(statement, first + 3, event->chunk_id);
+    bind_text(statement, first + 4, buffer_slice(&chunk->texts, event->metadata));
+}
+
+static void bind_piece(sqlite3_stmt *statement, int first, size_t row, const void *context)
+{
+    const struct staged_piece *piece = &((const struct chunk *)context)->pieces.at[row];
+
+    sqlite3_bind_int64(statement, first, piece->request);
+    sqlite3_bind_int64(statement, first + 1, piece->first_event);
+    sqlite3_bind_int64(statement, first + 2, piece->events);
+}
+
+static void bind_span(sqlite3_stmt *statement, int first, size_t row, const void *context)
+{
+    const struct chunk *chunk = context;
+    const struct staged_span *span = &chunk->spans.at[chunk->spans_by_id.at[row].row];
+
+    bind_integer(statement, first, span->id);
+    bind_integer(statement, first + 1, span->parent ? span->parent : HT_NO_VALUE);
+    bind_integer(statement, first + 2, span->request ? span->request : HT_NO_VALUE);
+    sqlite3_bind_int64(statement, first + 3, span->shape);
+    sqlite3_bind_int64(statement, first + 4, span->thread);
+    sqlite3_bind_int64(statement, first + 5, span->start_ns);
+    bind_integer(statement, first + 6, span->duration_ns);
+    bind_integer(statement, first + 7, span->items);
+    bind_text(statement, first + 8, buffer_slice(&chunk->texts, span->metadata));
+}
+
+static void bind_member(sqlite3_stmt *statement, int first, size_t row, const void *context)
+{
+    const struct chunk *chunk = context;
+
+    sqlite3_bind_int64(statement, first, chunk->members.at[row].key);
+    sqlite3_bind_int64(statement, first + 1, chunk->spans.at[chunk->members.at[row].row].id);
+}
+
+static void bind_gauge(sqlite3_stmt *statement, int first, size_t row, const void *context)
+{
+    const struct chunk *chunk = context;
+    const struct staged_gauge *gauge = &chunk->gauges.at[row];
+
+    sqlite3_bind_int64(statement, first, gauge->time_ns);
+    sqlite3_bind_int64(statement, first + 1, gauge->shape);
+    sqlite3_bind_int64(statement, first + 2, gauge->thread);
+    bind_integer(statement, first + 3, gauge->request ? gauge->request : HT_NO_VALUE);
+    sqlite3_bind_double(statement, first + 4, gauge->value);
+    bind_text(statement, first + 5, buffer_slice(&chunk->texts, gauge->metadata));
+}
+
+static void insert_all(struct chunk *chunk, const char *sql, int columns, row_binder *bind,
+                       size_t rows)
+{
+    database_insert_rows(chunk->database, &(struct bulk_insert){sql, columns, bind, false}, 0, rows,
+                         chunk);
+}
+
+static void flush_events(struct chunk *chunk)
+{
+    const struct order *order = &chunk->events_by_request;
+
+    order_sort(&chunk->events_by_request);
+    for (size_t i = 0; i < order->count; i++) {
+        if (i == 0 || order->at[i].key != order->at[i - 1].key) {
+            *array_push(&chunk->pieces) =
+                (struct staged_piece){order->at[i].key, chunk->last_event + 1 + (int64_t)i, 0};
+            order_add(&chunk->touched, order->at[i].key, 0);
+        }
+        chunk->pieces.at[chunk->pieces.count - 1].events++;
+    }
+    insert_all(chunk, SQL_INSERT_EVENTS, 5, bind_event, order->count);
+    insert_all(chunk, SQL_INSERT_PIECES, 3, bind_piece, chunk->pieces.count);
+    chunk->last_event += (int64_t)order->count;
+}
+
+static void end_staged_span(struct chunk *chunk, struct staged_span *span,
+                            const struct staged_end *end)
+{
+    span->duration_ns = end->end_ns > span->start_ns ? end->end_ns - span->start_ns : 0;
+    span->items = end->items;
+    if (!end->metadata.bytes)
+        return;
+    if (!span->metadata.bytes) {
+        span->metadata = end->metadata;
+        return;
+    }
+    chunk->scratch.count = 0;
+    json_add_merged(&chunk->scratch, buffer_slice(&chunk->texts, span->metadata),
+                    buffer_slice(&chunk->texts, end->metadata));
+    span->metadata = buffer_keep(&chunk->texts, buffer_text(&chunk->scratch));
+}
+
+static bool run_with_end(struct chunk *chunk, const char *sql, const struct staged_end *end,
+                         struct text metadata)
+{
+    database_run(chunk->database, sql,
+                 PARAMETERS(INTEGER(end->span), INTEGER(end->end_ns), INTEGER(end->items),
+                            STRING(metadata)));
+    return sqlite3_changes(chunk->database->connection) > 0;
+}
+
+static void end_stored_span(struct chunk *chunk, const struct staged_end *end, struct text metadata)
+{
+    sqlite3_stmt *row;
+
+    if (!run_with_end(chunk, SQL_END_SPAN, end, metadata)) {
+        chunk->has_early_ends |= run_with_end(chunk, SQL_INSERT_EARLY_END, end, metadata);
+        return;
+    }
+    row =
+        database_query(chunk->database, SQL_REQUESTS_OF_OPEN_SPAN, PARAMETERS(INTEGER(end->span)));
+    while (database_step(chunk->database, row))
+        order_add(&chunk->touched, column_integer(row, 0), 0);
+    database_run(chunk->database, SQL_DELETE_OPEN_MEMBERS, PARAMETERS(INTEGER(end->span)));
+}
+
+static void apply_ends(struct chunk *chunk)
+{
+    CLEANUP(order_free) struct order ends = {0};
+    const struct order *spans = &chunk->spans_by_id;
+    size_t next = 0;
+
+    for (size_t i = 0; i < chunk->ends.count; i++)
+        order_add(&ends, chunk->ends.at[i].span, (int64_t)i);
+    order_sort(&ends);
+    for (size_t i = 0; i < ends.count; i++) {
+        const struct staged_end *end = &chunk->ends.at[ends.at[i].row];
+
+        while (next < spans->count && spans->at[next].key < end->span)
+            next++;
+        if (next == spans->count || spans->at[next].key != end->span)
+            end_stored_span(chunk, end, buffer_slice(&chunk->texts, end->metadata));
+        else if (chunk->spans.at[spans->at[next].row].duration_ns == HT_NO_VALUE)
+            end_staged_span(chunk, &chunk->spans.at[spans->at[next].row], end);
+    }
+}
+
+static void apply_early_ends(struct chunk *chunk)
+{
+    sqlite3_stmt *row = database_query(chunk->database, SQL_READ_EARLY_ENDS, NO_PARAMETERS);
+
+    while (database_step(chunk->database, row))
+        end_stored_span(chunk,
+                        &(struct staged_end){.span = column_integer(row, 0),
+                                             .end_ns = column_integer(row, 1),
+                                             .items = column_integer(row, 2)},
+                        column_text(row, 3));
+    database_run(chunk->database, SQL_DELETE_EARLY_ENDS, PARAMETERS(INTEGER(false)));
+}
+
+/* An id can be taken already, as in two exports put into one file; that span gets a new one. */
+static void insert_spans(struct chunk *chunk)
+{
+    static const struct bulk_insert insert = {SQL_INSERT_SPANS, 9, bind_span, true};
+    const struct order *order = &chunk->spans_by_id;
+
+    if (order->count && order->at[order->count - 1].key > chunk->last_span)
+        chunk->last_span = order->at[order->count - 1].key;
+    for (size_t row = 0; row < order->count;) {
+        row = database_insert_rows(chunk->database, &insert, row, order->count, chunk);
+        if (row < order->count)
+            chunk->spans.at[order->at[row].row].id = ++chunk->last_span;
+    }
+}
+
+static void flush_spans(struct chunk *chunk)
+{
+    for (size_t i = 0; i < chunk->spans.count; i++)
+        order_add(&chunk->spans_by_id, chunk->spans.at[i].id, (int64_t)i);
+    order_sort(&chunk->spans_by_id);
+    apply_ends(chunk);
+    insert_spans(chunk);
+    order_sort(&chunk->members);
+    insert_all(chunk, SQL_INSERT_MEMBERS, 2, bind_member, chunk->members.count);
+    for (size_t i = 0; i < chunk->members.count; i++) {
+        const struct staged_span *span = &chunk->spans.at[chunk->members.at[i].row];
+
+        order_add(&chunk->touched, chunk->members.at[i].key, 0);
+        if (span->duration_ns == HT_NO_VALUE)
+            database_run(chunk->database, SQL_INSERT_OPEN_MEMBER,
+                         PARAMETERS(INTEGER(span->id), INTEGER(chunk->members.at[i].key)));
+    }
+    if (chunk->has_early_ends && chunk->spans.count)
+        apply_early_ends(chunk);
+}
+
+static void save_row(struct chunk *chunk, size_t rows)
+{
+    if (chunk->touched.count && chunk->touched.at[0].key < chunk->first_request)
+        chunk->first_request = chunk->touched.at[0].key;
+    chunk->row_id = database_insert(
+        chunk->database, SQL_SAVE_CHUNK,
+        PARAMETERS(INTEGER(chunk->row_id), INTEGER(chunk->last_event), INTEGER(chunk->last_span),
+                   INTEGER(chunk->last_gauge), INTEGER(chunk->first_request),
+                   INTEGER(chunk->earliest_ns), INTEGER(chunk->latest_ns)));
+    chunk->row_count += rows;
+    if (chunk->row_count >= CHUNK_ROWS || chunk->latest_ns - chunk->earliest_ns > CHUNK_MAX_NS)
+        close_row(chunk);
+}
+
+int chunk_flush(struct chunk *chunk)
+{
+    size_t rows = staged_rows(chunk);
+
+    chunk->touched.count = 0;
+    insert_all(chunk, SQL_INSERT_REQUESTS, 2, bind_request, chunk->requests.count);
+    flush_events(chunk);
+    flush_spans(chunk);
+    insert_all(chunk, SQL_INSERT_GAUGES, 6, bind_gauge, chunk->gauges.count);
+    chunk->last_gauge += (int64_t)chunk->gauges.count;
+    order_sort(&chunk->touched);
+    if (rows)
+        save_row(chunk, rows);
+    chunk->events.count = chunk->spans.count = chunk->ends.count = chunk->gauges.count = 0;
+    chunk->requests.count = chunk->pieces.count = chunk->texts.count = 0;
+    chunk->events_by_request.count = chunk->spans_by_id.count = chunk->members.count = 0;
+    return chunk->database->error;
+}
+
+void chunk_free(struct chunk *chunk)
+{
+    array_free(&chunk->events);
+    array_free(&chunk->spans);
+    array_free(&chunk->ends);
+    array_free(&chunk->gauges);
+    array_free(&chunk->requests);
+    array_free(&chunk->pieces);
+    order_free(&chunk->events_by_request);
+    order_free(&chunk->spans_by_id);
+    order_free(&chunk->members);
+    order_free(&chunk->touched);
+    buffer_free(&chunk->texts);
+    buffer_free(&chunk->scratch);
+}

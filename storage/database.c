@@ -1,0 +1,246 @@
+/* Opens traces, checks their format, and runs statements. */
+#include "storage/database.h"
+
+#include <errno.h>
+
+#include "storage/failure.h"
+#include "storage/sql.h"
+
+enum {
+    APPLICATION_ID = 0x686f7074,
+    FORMAT = 1,
+    BUSY_TIMEOUT_MS = 5000,
+    /* With nine columns this is within the 999 parameters that SQLite before 3.32 allows. */
+    BULK_ROWS = 96,
+    BULK_REST_ROWS = 8,
+};
+
+int database_fail(struct database *database)
+{
+    int code = sqlite3_errcode(database->connection);
+    int cause = sqlite3_system_errno(database->connection);
+    const char *message = sqlite3_errmsg(database->connection);
+
+    if (database->error)
+        return database->error;
+    if (code == SQLITE_NOTADB)
+        database->error = fail(EINVAL, "%s: not a hoptrace trace: %s", database->path, message);
+    else if (code == SQLITE_CORRUPT)
+        database_fail_damaged(database, message);
+    else if ((code == SQLITE_CANTOPEN || code == SQLITE_IOERR) && cause)
+        database->error = fail(cause, "%s: %s: %s", database->path, message, strerror(cause));
+    else
+        database->error =
+            fail(code == SQLITE_BUSY ? EBUSY : EIO, "%s: %s", database->path, message);
+    return database->error;
+}
+
+int database_fail_damaged(struct database *database, const char *what)
+{
+    if (!database->error)
+        database->error = fail(EBADMSG, "%s: the trace is damaged: %s", database->path, what);
+    return database->error;
+}
+
+int database_script(struct database *database, const char *sql)
+{
+    if (!database->error && sqlite3_exec(database->connection, sql, NULL, NULL, NULL) != SQLITE_OK)
+        database_fail(database);
+    return database->error;
+}
+
+static void add_row_lists(struct buffer *sql, size_t rows, int columns)
+{
+    for (size_t row = 0; row < rows; row++) {
+        buffer_add(sql, row ? TEXT(",(?") : TEXT("(?"));
+        buffer_add_repeated(sql, TEXT(",?"), (size_t)columns - 1);
+        buffer_add_byte(sql, ')');
+    }
+}
+
+static sqlite3_stmt *prepared(struct database *database, const char *sql, size_t rows, int columns)
+{
+    CLEANUP(buffer_free) struct buffer whole = {0};
+    sqlite3_stmt *statement;
+
+    if (database->error)
+        return NULL;
+    for (size_t i = database->statements.count; i-- > 0;) {
+        if (database->statements.at[i].sql == sql && database->statements.at[i].rows == rows) {
+            sqlite3_reset(database->statements.at[i].statement);
+            return database->statements.at[i].statement;
+        }
+    }
+    buffer_add(&whole, text_of(sql));
+    add_row_lists(&whole, rows, columns);
+    if (sqlite3_prepare_v3(database->connection, buffer_string(&whole), -1,
+                           SQLITE_PREPARE_PERSISTENT, &statement, NULL) != SQLITE_OK) {
+        database_fail(database);
+        return NULL;
+    }
+    *array_push(&database->statements) = (struct database_statement){sql, rows, statement};
+    return statement;
+}
+
+sqlite3_stmt *database_query(struct database *database, const char *sql,
+                             const struct parameter *parameters, size_t count)
+{
+    sqlite3_stmt *statement = prepared(database, sql, 0, 0);
+
+    for (size_t i = 0; statement && i < count; i++) {
+        if (parameters[i].text.at)
+            bind_text(statement, (int)i + 1, parameters[i].text);
+        else
+            bind_integer(statement, (int)i + 1, parameters[i].integer);
+    }
+    return statement;
+}
+
+bool database_step(struct database *database, sqlite3_stmt *statement)
+{
+    int result = statement && !database->error ? sqlite3_step(statement) : SQLITE_DONE;
+
+    if (result == SQLITE_ROW)
+        return true;
+    if (result != SQLITE_DONE)
+        database_fail(database);
+    sqlite3_reset(statement);
+    return false;
+}
+
+int64_t database_run(struct database *database, const char *sql, const struct parameter *parameters,
+                     size_t count)
+{
+    sqlite3_stmt *statement = database_query(database, sql, parameters, count);
+    int64_t value = 0;
+
+    if (database_step(database, statement)) {
+        value = sqlite3_column_int64(statement, 0);
+        sqlite3_reset(statement);
+    }
+    return value;
+}
+
+int64_t database_insert(struct database *database, const char *sql,
+                        const struct parameter *parameters, size_t count)
+{
+    database_run(database, sql, parameters, count);
+    return database->error ? 0 : sqlite3_last_insert_rowid(database->connection);
+}
+
+size_t database_insert_rows(struct database *database, const struct bulk_insert *insert,
+                            size_t first, size_t end, const void *context)
+{
+    while (first < end) {
+        size_t rows = end - first >= BULK_ROWS        ? BULK_ROWS
+                      : end - first >= BULK_REST_ROWS ? BULK_REST_ROWS
+                                                      : 1;
+        sqlite3_stmt *statement = prepared(database, insert->sql, rows, insert->columns);
+        int result;
+
+        if (!statement)
+            return end;
+        for (size_t i = 0; i < rows; i++)
+            insert->bind(statement, (int)i * insert->columns + 1, first + i, context);
+        result = sqlite3_step(statement);
+        if (result != SQLITE_DONE && !(result == SQLITE_CONSTRAINT && insert->may_conflict))
+            database_fail(database);
+        sqlite3_reset(statement);
+        if (result == SQLITE_CONSTRAINT && !database->error)
+            return first + (size_t)sqlite3_changes(database->connection);
+        first += rows;
+    }
+    return end;
+}
+
+static int create_trace(struct database *database)
+{
+    database_script(database, SQL_SET_UP_FILE);
+    database_script(database, SQL_BEGIN_WRITING);
+    database_script(database, SQL_MARK_FORMAT);
+    database_script(database, SQL_CREATE_TABLES);
+    database_script(database, SQL_CREATE_VIEWS);
+    return database_script(database, SQL_COMMIT);
+}
+
+/* An import that was killed leaves a journal, which only a writing connection can roll back. */
+static void roll_back_if_needed(struct database *database)
+{
+    sqlite3 *writing = NULL;
+
+    if (database->error ||
+        sqlite3_exec(database->connection, SQL_READ_FORMAT, NULL, NULL, NULL) != SQLITE_READONLY ||
+        sqlite3_extended_errcode(database->connection) != SQLITE_READONLY_ROLLBACK)
+        return;
+    if (sqlite3_open_v2(sqlite3_db_filename(database->connection, "main"), &writing,
+                        SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK)
+        sqlite3_exec(writing, SQL_READ_FORMAT, NULL, NULL, NULL);
+    sqlite3_close(writing);
+}
+
+static int check_format(struct database *database, enum database_mode mode)
+{
+    sqlite3_stmt *row;
+    int64_t application, format, objects;
+
+    if (mode == DATABASE_READ)
+        roll_back_if_needed(database);
+    row = database_query(database, SQL_READ_FORMAT, NO_PARAMETERS);
+    if (!database_step(database, row))
+        return database_fail(database);
+    application = column_integer(row, 0);
+    format = column_integer(row, 1);
+    objects = column_integer(row, 2);
+    sqlite3_reset(row);
+    if (application == 0 && objects == 0 && mode != DATABASE_READ)
+        return create_trace(database);
+    if (application != APPLICATION_ID || format < 1)
+        return fail(EINVAL, "%s: an SQLite database, but not a hoptrace trace", database->path);
+    if (format > FORMAT)
+        return fail(
+            EPROTO,
+            "%s: written by hoptrace format %lld, this one reads up to %d; upgrade hoptrace",
+            database->path, (long long)format, FORMAT);
+    return 0;
+}
+
+int database_open(struct database **result, const char *path, enum database_mode mode)
+{
+    int flags =
+        mode == DATABASE_READ ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
+    struct database *database = allocate_zeroed(sizeof(*database));
+    CLEANUP(buffer_free) struct buffer name = {0};
+    int error;
+
+    database->path = text_copy(text_of(mode == DATABASE_TEMPORARY ? "temporary trace" : path));
+    /* To SQLite, ":memory:" and "file:..." are not file names. */
+    if (mode != DATABASE_TEMPORARY)
+        buffer_printf(&name, "%s%s", path[0] == '/' ? "" : "./", path);
+    if (sqlite3_open_v2(buffer_string(&name), &database->connection, flags | SQLITE_OPEN_NOMUTEX,
+                        NULL) != SQLITE_OK)
+        database_fail(database);
+    sqlite3_busy_timeout(database->connection, BUSY_TIMEOUT_MS);
+    if (mode == DATABASE_TEMPORARY)
+        database_script(database, SQL_SET_UP_TEMPORARY);
+    error = check_format(database, mode);
+    if (!error)
+        error = database_script(database, SQL_SET_UP_CONNECTION);
+    if (error) {
+        database_close(database);
+        return error;
+    }
+    *result = database;
+    return 0;
+}
+
+void database_close(struct database *database)
+{
+    if (!database)
+        return;
+    for (size_t i = 0; i < database->statements.count; i++)
+        sqlite3_finalize(database->statements.at[i].statement);
+    sqlite3_close(database->connection);
+    array_free(&database->statements);
+    free(database->path);
+    free(database);
+}

@@ -1,0 +1,121 @@
+/* A connection to a trace. The first failure sticks, so a caller checks once, after many calls. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "proto/record.h"
+#include "storage/text.h"
+
+enum database_mode {
+    DATABASE_READ,
+    DATABASE_WRITE,     /* creates the trace if need be */
+    DATABASE_TEMPORARY, /* an unnamed file that goes with the connection */
+};
+
+struct database_statement {
+    const char *sql;
+    size_t rows;
+    sqlite3_stmt *statement;
+};
+
+struct database {
+    sqlite3 *connection;
+    char *path;
+    int error;
+    ARRAY(struct database_statement) statements;
+    struct group *group; /* the request iterator's, once it has run */
+};
+
+struct parameter {
+    int64_t integer;
+    struct text text;
+};
+
+/* HT_NO_VALUE and absent text are NULL. */
+#define INTEGER(value) {.integer = (int64_t)(value)}
+#define STRING(value) {.integer = HT_NO_VALUE, .text = (value)}
+#define OPTIONAL(value) INTEGER((value) ? (int64_t)(value) : HT_NO_VALUE)
+
+/* Gives database_query and database_run their last two arguments. Text is not copied. */
+#define PARAMETERS(...) \
+    (const struct parameter[]){__VA_ARGS__}, COUNT_OF(((struct parameter[]){__VA_ARGS__}))
+#define NO_PARAMETERS NULL, 0
+
+/* Refuses, untouched, a file that is not a trace of a format that this version knows. */
+int database_open(struct database **result, const char *path, enum database_mode mode);
+void database_close(struct database *database);
+
+/* Records the connection's last error, unless one is recorded, and returns the recorded one. */
+int database_fail(struct database *database);
+int database_fail_damaged(struct database *database, const char *what);
+
+int database_script(struct database *database, const char *sql);
+
+/* Statements are kept by the address of their text. NULL after a failure. */
+sqlite3_stmt *database_query(struct database *database, const char *sql,
+                             const struct parameter *parameters, size_t count);
+
+/* False, with the statement reset, at the end of the rows and on failure. */
+bool database_step(struct database *database, sqlite3_stmt *statement);
+
+/* Returns the first column of the first row, or 0. */
+int64_t database_run(struct database *database, const char *sql, const struct parameter *parameters,
+                     size_t count);
+
+/* Runs an INSERT and returns the new row's id. */
+int64_t database_insert(struct database *database, const char *sql,
+                        const struct parameter *parameters, size_t count);
+
+/* Binds row number `row` to the parameters from `first` on. */
+typedef void row_binder(sqlite3_stmt *statement, int first, size_t row, const void *context);
+
+struct bulk_insert {
+    const char *sql; /* ends in VALUES */
+    int columns;
+    row_binder *bind;
+    bool may_conflict; /* a broken constraint stops the insertion, and is no failure */
+};
+
+/* Inserts rows [first, end), many to a statement, and returns the one it stopped at. */
+size_t database_insert_rows(struct database *database, const struct bulk_insert *insert,
+                            size_t first, size_t end, const void *context);
+
+static inline void bind_integer(sqlite3_stmt *statement, int index, int64_t value)
+{
+    if (value == HT_NO_VALUE)
+        sqlite3_bind_null(statement, index);
+    else
+        sqlite3_bind_int64(statement, index, value);
+}
+
+static inline void bind_text(sqlite3_stmt *statement, int index, struct text text)
+{
+    if (text.at)
+        sqlite3_bind_text(statement, index, text.at, (int)text.bytes, SQLITE_STATIC);
+    else
+        sqlite3_bind_null(statement, index);
+}
+
+static inline int64_t value_integer(sqlite3_value *value)
+{
+    int64_t integer = sqlite3_value_int64(value);
+
+    return !integer && sqlite3_value_type(value) == SQLITE_NULL ? HT_NO_VALUE : integer;
+}
+
+static inline struct text value_text(sqlite3_value *value)
+{
+    const char *at = (const char *)sqlite3_value_text(value);
+
+    return (struct text){at, (size_t)sqlite3_value_bytes(value)};
+}
+
+static inline int64_t column_integer(sqlite3_stmt *statement, int column)
+{
+    return value_integer(sqlite3_column_value(statement, column));
+}
+
+static inline struct text column_text(sqlite3_stmt *statement, int column)
+{
+    return value_text(sqlite3_column_value(statement, column));
+}

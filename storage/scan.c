@@ -1,0 +1,175 @@
+/* Scans that rely on SQLite's external sort, so that memory stays bounded. */
+#include "storage/scan.h"
+
+#include <math.h>
+
+#include "storage/sql.h"
+
+enum {
+    PROGRESS_ROWS = 1 << 14
+};
+
+struct children {
+    struct database *database;
+    sqlite3_stmt *row;
+    bool has_row;
+};
+
+/* Children come by parent and start, so one pass takes the union of those that overlap. */
+static int64_t covered_ns(struct children *children, const struct span *parent)
+{
+    int64_t reached_ns = parent->start_ns;
+    int64_t limit_ns = span_end_ns(parent);
+    int64_t total_ns = 0;
+
+    for (; children->has_row && column_integer(children->row, 0) <= parent->id;
+         children->has_row = database_step(children->database, children->row)) {
+        int64_t start_ns = column_integer(children->row, 1);
+        int64_t end_ns = start_ns + column_integer(children->row, 2);
+
+        start_ns = start_ns > reached_ns ? start_ns : reached_ns;
+        end_ns = end_ns < limit_ns ? end_ns : limit_ns;
+        if (column_integer(children->row, 0) == parent->id && end_ns > start_ns) {
+            total_ns += end_ns - start_ns;
+            reached_ns = end_ns;
+        }
+    }
+    return total_ns;
+}
+
+int scan_spans(struct trace *trace, const struct scan *scan, span_visitor *visit, void *context)
+{
+    struct database *database = trace->database;
+    struct children children = {database, database_query(database, SQL_CHILD_SPANS, NO_PARAMETERS),
+                                false};
+    sqlite3_stmt *row = scan->request.at ? database_query(database, SQL_SPANS_OF_NAME,
+                                                          PARAMETERS(STRING(scan->request)))
+                                         : database_query(database, SQL_ALL_SPANS, NO_PARAMETERS);
+    struct span span;
+    int result = 0;
+
+    progress_update(scan->progress, "reading spans", 0, 0);
+    children.has_row = database_step(database, children.row);
+    for (uint64_t done = 1; !result && database_step(database, row); done++) {
+        if (!span_from_row(database, &trace->catalog, row, &span))
+            continue;
+        result = visit(&span, span_end_ns(&span) - span.start_ns - covered_ns(&children, &span),
+                       context);
+        if (done % PROGRESS_ROWS == 0)
+            progress_update(scan->progress, "reading spans", (uint64_t)span.id,
+                            (uint64_t)trace->last_span);
+    }
+    sqlite3_reset(children.row);
+    sqlite3_reset(row);
+    return result ? result : database->error;
+}
+
+static bool entry_from_row(struct trace *trace, sqlite3_stmt *row, struct entry *entry,
+                           struct buffer *scratch)
+{
+    int64_t shape_id = column_integer(row, 3);
+    int64_t thread_id = column_integer(row, 4);
+    const struct shape *shape;
+
+    if (!catalog_check(&trace->catalog, trace->database, shape_id, thread_id))
+        return false;
+    shape = trace_shape(trace, (uint32_t)shape_id);
+    *entry = (struct entry){.kind = (enum entry_kind)column_integer(row, 0),
+                            .process = trace->catalog.threads.at[thread_id].process,
+                            .tid = trace->catalog.threads.at[thread_id].tid,
+                            .time_ns = column_integer(row, 1),
+                            .request = column_text(row, 5),
+                            .stage = trace_text(trace, shape->stage),
+                            .name = trace_text(trace, shape->name),
+                            .device = trace_text(trace, shape->device)};
+    if (entry->kind == ENTRY_GAUGE) {
+        entry->value =
+            sqlite3_column_type(row, 7) == SQLITE_NULL ? NAN : sqlite3_column_double(row, 7);
+    } else if (entry->kind == ENTRY_SPAN) {
+        entry->span = column_integer(row, 2);
+        entry->duration_ns = column_integer(row, 7);
+        entry->items = column_integer(row, 8);
+        entry->parent = sqlite3_column_int64(row, 9);
+        entry->members = column_text(row, 10);
+    } else {
+        entry->chunk_id = column_integer(row, 7);
+    }
+    entry->metadata = catalog_metadata(&trace->catalog, (uint32_t)shape_id, entry->chunk_id,
+                                       column_text(row, 6), scratch);
+    return true;
+}
+
+int scan_entries(struct trace *trace, const struct scan *scan, entry_visitor *visit, void *context)
+{
+    CLEANUP(buffer_free) struct buffer scratch = {0};
+    sqlite3_stmt *row = database_query(trace->database,
+                                       scan->in_time_order ? SQL_ALL_ENTRIES " " SQL_IN_TIME_ORDER
+                                                           : SQL_ALL_ENTRIES,
+                                       PARAMETERS(STRING(scan->request)));
+    struct entry entry;
+    int64_t total = 0;
+    int result = 0;
+
+    for (size_t i = 1; i < trace->processes.count; i++)
+        total += trace->processes.at[i].events + trace->processes.at[i].spans +
+                 trace->processes.at[i].gauges;
+    progress_update(scan->progress, "reading events", 0, 0);
+    for (uint64_t done = 1; !result && database_step(trace->database, row); done++) {
+        if (entry_from_row(trace, row, &entry, &scratch))
+            result = visit(&entry, context);
+        if (done % PROGRESS_ROWS == 0)
+            progress_update(scan->progress, "reading events", done, (uint64_t)total);
+    }
+    sqlite3_reset(row);
+    return result ? result : trace->database->error;
+}
+
+struct copy {
+    struct writer *writer;
+    ARRAY(uint32_t) processes; /* new ids, by old */
+    int64_t span_base;
+};
+
+static int copy_entry(struct entry *entry, void *context)
+{
+    struct copy *copy = context;
+
+    entry->process = copy->processes.at[entry->process];
+    entry->span += entry->span ? copy->span_base : 0;
+    entry->parent += entry->parent ? copy->span_base : 0;
+    return writer_add(copy->writer, entry);
+}
+
+int scan_into_writer(struct trace *trace, struct writer *writer, const struct progress *progress)
+{
+    struct copy copy = {.writer = writer, .span_base = writer_span_base(writer)};
+    ARRAY(struct recording) recordings = {0};
+    int error = 0;
+
+    array_extend(&recordings, trace->recordings.count);
+    array_extend(&copy.processes, trace->processes.count);
+    for (size_t i = 1; !error && i < recordings.count; i++) {
+        recordings.at[i] = trace->recordings.at[i];
+        error = writer_add_recording(writer, &recordings.at[i]);
+    }
+    for (size_t i = 1; !error && i < trace->processes.count; i++) {
+        const struct process *process = &trace->processes.at[i];
+
+        copy.processes.at[i] =
+            writer_process(writer, &recordings.at[process->recording], process->serial);
+        writer_describe_process(writer, copy.processes.at[i], process);
+    }
+    for (size_t i = 0; i < trace->losses.count; i++) {
+        struct loss loss = trace->losses.at[i];
+
+        loss.process = copy.processes.at[loss.process];
+        writer_set_loss(writer, &loss);
+    }
+    for (size_t i = 1; i < trace->sources.count; i++)
+        writer_add_source(writer, &trace->sources.at[i]);
+    if (!error)
+        error = scan_entries(trace, &(struct scan){.progress = progress}, copy_entry, &copy);
+    array_free(&recordings);
+    array_free(&copy.processes);
+    return error;
+}

@@ -1,0 +1,23 @@
+/* Streams a whole trace: its spans with their self time, or every entry. */
+#pragma once
+
+#include "storage/trace.h"
+#include "storage/writer.h"
+
+struct scan {
+    struct text request; /* absent for all */
+    bool in_time_order;  /* of entries; otherwise only each request's events keep their order */
+    const struct progress *progress;
+};
+
+/* A visitor's nonzero result ends the scan, and is returned. */
+
+/* Self time is the duration less the part that finished child spans on the host cover. */
+typedef int span_visitor(const struct span *span, int64_t self_ns, void *context);
+int scan_spans(struct trace *trace, const struct scan *scan, span_visitor *visit, void *context);
+
+typedef int entry_visitor(struct entry *entry, void *context);
+int scan_entries(struct trace *trace, const struct scan *scan, entry_visitor *visit, void *context);
+
+/* Adds all of a trace, with its losses and skipped lines, to another. */
+int scan_into_writer(struct trace *trace, struct writer *writer, const struct progress *progress);

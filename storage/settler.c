@@ -1,0 +1,236 @@
+/* Pairs a request again, from all of its stored events, whenever it has gone quiet. */
+#include "storage/settler.h"
+
+#include "proto/clock.h"
+#include "storage/pairing.h"
+#include "storage/sql.h"
+
+#define QUIET_NS HT_SECOND
+/* A request that never ends is paired ever more rarely, so that it costs a steady few percent. */
+#define REST_PER_EVENT_NS (10 * HT_US)
+
+enum {
+    STAGED_MAX = 4096,
+    STAGED_MAX_BYTES = 1 << 20,
+};
+
+struct due_request {
+    int64_t id;
+    int64_t due_ns;
+};
+
+struct occurrence_row {
+    int64_t request, number, start_ns, duration_ns, whole;
+};
+
+struct pairing_row {
+    int64_t request, base;
+    struct slice intervals, hops;
+};
+
+struct settler {
+    struct database *database;
+    struct catalog catalog;
+    struct pairing *pairing;
+    ARRAY(struct due_request) waiting, merged; /* by id */
+    ARRAY(struct due_request) resting;
+    int64_t next_due_ns;
+    int64_t now_ns;
+
+    ARRAY(struct occurrence_row) occurrences;
+    ARRAY(struct pairing_row) pairings;
+    struct buffer lists;
+};
+
+struct settler *settler_new(struct database *database)
+{
+    struct settler *settler = allocate_zeroed(sizeof(*settler));
+
+    settler->database = database;
+    settler->pairing = pairing_new(&settler->catalog, NULL, 0);
+    settler->next_due_ns = INT64_MAX;
+    return settler;
+}
+
+void settler_free(struct settler *settler)
+{
+    if (!settler)
+        return;
+    pairing_free(settler->pairing);
+    catalog_free(&settler->catalog);
+    array_free(&settler->waiting);
+    array_free(&settler->merged);
+    array_free(&settler->resting);
+    array_free(&settler->occurrences);
+    array_free(&settler->pairings);
+    buffer_free(&settler->lists);
+    free(settler);
+}
+
+void settler_touch(struct settler *settler, const struct order *requests, int64_t now_ns)
+{
+    __typeof__(settler->waiting) old = settler->waiting;
+    size_t kept = 0;
+
+    settler->merged.count = 0;
+    for (size_t i = 0; i < requests->count; i++) {
+        int64_t id = requests->at[i].key;
+
+        if (i > 0 && id == requests->at[i - 1].key)
+            continue;
+        for (; kept < old.count && old.at[kept].id <= id; kept++) {
+            if (old.at[kept].id < id)
+                *array_push(&settler->merged) = old.at[kept];
+        }
+        *array_push(&settler->merged) = (struct due_request){id, now_ns + QUIET_NS};
+    }
+    for (; kept < old.count; kept++)
+        *array_push(&settler->merged) = old.at[kept];
+    settler->waiting = settler->merged;
+    settler->merged = old;
+    if (requests->count && now_ns + QUIET_NS < settler->next_due_ns)
+        settler->next_due_ns = now_ns + QUIET_NS;
+}
+
+int64_t settler_next_due_ns(const struct settler *settler)
+{
+    return settler->next_due_ns;
+}
+
+static void bind_occurrence(sqlite3_stmt *statement, int first, size_t row, const void *context)
+{
+    const struct occurrence_row *occurrence =
+        &((const struct settler *)context)->occurrences.at[row];
+
+    sqlite3_bind_int64(statement, first, occurrence->request);
+    sqlite3_bind_int64(statement, first + 1, occurrence->number);
+    sqlite3_bind_int64(statement, first + 2, occurrence->start_ns);
+    sqlite3_bind_int64(statement, first + 3, occurrence->duration_ns);
+    sqlite3_bind_int64(statement, first + 4, occurrence->whole);
+}
+
+static void bind_pairing(sqlite3_stmt *statement, int first, size_t row, const void *context)
+{
+    const struct settler *settler = context;
+    const struct pairing_row *pairing = &settler->pairings.at[row];
+
+    sqlite3_bind_int64(statement, first, pairing->request);
+    sqlite3_bind_int64(statement, first + 1, pairing->base);
+    bind_text(statement, first + 2, buffer_slice(&settler->lists, pairing->intervals));
+    bind_text(statement, first + 3, buffer_slice(&settler->lists, pairing->hops));
+}
+
+static int write_staged(struct settler *settler)
+{
+    static const struct bulk_insert occurrences = {SQL_REPLACE_OCCURRENCES, 5, bind_occurrence,
+                                                   false};
+    static const struct bulk_insert pairings = {SQL_REPLACE_PAIRINGS, 4, bind_pairing, false};
+
+    database_insert_rows(settler->database, &occurrences, 0, settler->occurrences.count, settler);
+    database_insert_rows(settler->database, &pairings, 0, settler->pairings.count, settler);
+    settler->occurrences.count = settler->pairings.count = settler->lists.count = 0;
+    return settler->database->error;
+}
+
+/* One row a request, not one a pair: a row costs as much to insert as an event does. */
+static struct slice list_pairs(struct buffer *lists, const struct pair_list *pairs, int64_t base)
+{
+    size_t start = lists->count;
+
+    for (size_t i = 0; i < pairs->count; i++) {
+        const struct pair *pair = &pairs->at[i];
+
+        if (!pair->first || !pair->second)
+            continue;
+        buffer_add(lists, lists->count == start ? TEXT("{\"") : TEXT(",\""));
+        buffer_add_integer(lists, pair->first->id - base);
+        buffer_add(lists, TEXT("\":"));
+        buffer_add_integer(lists, pair->second->id - base);
+    }
+    if (lists->count > start)
+        buffer_add_byte(lists, '}');
+    return (struct slice){(uint32_t)start, (uint32_t)(lists->count - start)};
+}
+
+static int settle(const struct request *request, void *context)
+{
+    struct settler *settler = context;
+    const struct occurrence_list *list = pairing_occurrences(settler->pairing, request);
+    int64_t rest_ns = (int64_t)(request->event_count + request->span_count) * REST_PER_EVENT_NS;
+
+    for (size_t i = 0; i < list->count; i++)
+        *array_push(&settler->occurrences) =
+            (struct occurrence_row){request->id, (int64_t)i + 1, list->at[i].start_ns,
+                                    list->at[i].end_ns - list->at[i].start_ns,
+                                    list->at[i].admitted && list->at[i].answered};
+    if (request->event_count) {
+        struct pairing_row row = {.request = request->id, .base = request->events[0].id};
+
+        row.intervals =
+            list_pairs(&settler->lists, pairing_intervals(settler->pairing, request), row.base);
+        row.hops = list_pairs(&settler->lists, pairing_hops(settler->pairing, request), row.base);
+        *array_push(&settler->pairings) = row;
+    }
+    if (rest_ns > QUIET_NS && settler->now_ns != INT64_MAX)
+        *array_push(&settler->resting) =
+            (struct due_request){request->id, settler->now_ns + rest_ns};
+    if (settler->occurrences.count < STAGED_MAX && settler->lists.count < STAGED_MAX_BYTES)
+        return 0;
+    return write_staged(settler);
+}
+
+static int settle_all_of(struct settler *settler, struct request_query query, int64_t now_ns)
+{
+    settler->now_ns = now_ns;
+    query.with_spans = true;
+    if (!catalog_refresh(&settler->catalog, settler->database))
+        requests_visit(settler->database, &settler->catalog, &query, settle, settler);
+    return write_staged(settler);
+}
+
+static int64_t rested_ns(struct settler *settler, struct due_request request, int64_t now_ns)
+{
+    for (size_t i = settler->resting.count; i-- > 0;) {
+        if (settler->resting.at[i].due_ns <= now_ns)
+            settler->resting.at[i] = settler->resting.at[--settler->resting.count];
+        else if (settler->resting.at[i].id == request.id)
+            return settler->resting.at[i].due_ns;
+    }
+    return request.due_ns;
+}
+
+int settler_settle_quiet(struct settler *settler, int64_t now_ns, const struct progress *progress)
+{
+    CLEANUP(buffer_free) struct buffer ids = {0};
+    size_t kept = 0;
+
+    if (now_ns < settler->next_due_ns)
+        return 0;
+    settler->next_due_ns = INT64_MAX;
+    for (size_t i = 0; i < settler->waiting.count; i++) {
+        struct due_request request = settler->waiting.at[i];
+
+        if (request.due_ns <= now_ns)
+            request.due_ns = rested_ns(settler, request, now_ns);
+        if (request.due_ns <= now_ns) {
+            buffer_add_byte(&ids, ids.count ? ',' : '[');
+            buffer_add_integer(&ids, request.id);
+            continue;
+        }
+        settler->waiting.at[kept++] = request;
+        if (request.due_ns < settler->next_due_ns)
+            settler->next_due_ns = request.due_ns;
+    }
+    settler->waiting.count = kept;
+    if (!ids.count)
+        return 0;
+    buffer_add_byte(&ids, ']');
+    return settle_all_of(
+        settler, (struct request_query){.ids = buffer_text(&ids), .progress = progress}, now_ns);
+}
+
+int settler_settle_run(struct settler *settler, uint32_t run, const struct progress *progress)
+{
+    return settle_all_of(settler, (struct request_query){.run = run, .progress = progress},
+                         INT64_MAX);
+}

@@ -1,0 +1,49 @@
+/* The spool: a folder of numbered, append-only segments beside the trace. */
+#pragma once
+
+#include "proto/batch.h"
+#include "storage/origin.h"
+
+/* A segment is closed by the first round that takes it past this. */
+#define SPOOL_SEGMENT_BYTES (INT64_C(32) << 20)
+
+enum spool_state {
+    SPOOL_ABSENT,
+    SPOOL_LIVE,      /* a collector holds it */
+    SPOOL_ABANDONED, /* a killed collector left it */
+};
+
+struct spool {
+    char *path;
+    int directory_fd;
+    int lock_fd;
+};
+
+enum spool_state spool_state_of(const char *trace_path);
+
+/* Creates the folder if need be, and locks it. -EBUSY if another collector has. */
+int spool_open(struct spool *spool, const char *trace_path);
+
+/* Also removes the folder, if no segment is left in it. */
+void spool_close(struct spool *spool);
+
+/* The numbers of the oldest and newest segments, or 0 if there are none. */
+void spool_segments(const struct spool *spool, int64_t *first, int64_t *last);
+
+/* Each returns a descriptor. Creation leaves either no segment or one with a whole header. */
+int spool_create_segment(const struct spool *spool, int64_t number,
+                         const struct ht_spool_header *header);
+int spool_open_segment(const struct spool *spool, int64_t number, struct ht_spool_header *header);
+
+/* Removes the segments below `end`, oldest first. */
+void spool_remove_segments(const struct spool *spool, int64_t end);
+
+enum spool_batch_result {
+    SPOOL_END, /* of the file, or of what can be followed in it */
+    SPOOL_BATCH,
+    SPOOL_DAMAGED_BATCH, /* the header is sound and the payload is not */
+};
+
+/* Reads the batch at *offset and moves past it. Without a payload buffer, only the header. */
+int spool_read_batch(const struct spool *spool, int fd, int64_t *offset, struct ht_batch *batch,
+                     struct buffer *payload);

@@ -1,0 +1,41 @@
+-- Settings and transactions.
+
+-- name: read_format
+SELECT (SELECT application_id FROM pragma_application_id),
+       (SELECT user_version FROM pragma_user_version),
+       (SELECT count(*) FROM sqlite_master);
+
+-- Both of these take effect only before the first table exists.
+-- name: set_up_file
+PRAGMA page_size = 16384;
+PRAGMA auto_vacuum = INCREMENTAL;
+
+-- "hopt"
+-- name: mark_format
+PRAGMA application_id = 1752133748;
+PRAGMA user_version = 1;
+
+-- name: set_up_connection
+PRAGMA cache_size = -16384;
+
+-- name: set_up_temporary
+PRAGMA journal_mode = OFF;
+PRAGMA synchronous = OFF;
+
+-- name: enter_wal
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+PRAGMA wal_autocheckpoint = 2048;
+PRAGMA journal_size_limit = 67108864;
+
+-- name: leave_wal
+PRAGMA journal_mode = DELETE;
+
+-- name: begin_reading
+BEGIN;
+
+-- name: begin_writing
+BEGIN IMMEDIATE;
+
+-- name: commit
+COMMIT;

@@ -1,0 +1,118 @@
+-- What readers run.
+
+-- name: read_shapes
+SELECT id, stage, name, device, peer, head, tail FROM _shape WHERE id >= ?1 ORDER BY id;
+
+-- name: read_threads
+SELECT id, process, tid FROM _thread WHERE id >= ?1 ORDER BY id;
+
+-- name: count_runs
+SELECT count(*) FROM _run;
+
+-- name: read_runs
+SELECT id, name, has_admissions AND has_responses FROM _run ORDER BY id;
+
+-- name: read_recordings
+SELECT id, run, host, started_ns, ended_ns, channel, io, on_full, clock, finished
+FROM _recording ORDER BY id;
+
+-- name: read_processes
+SELECT id, recording, serial, pid, ppid, command, labels, started_ns, ended_ns,
+       events, spans, gauges, expired
+FROM _process ORDER BY id;
+
+-- name: read_losses
+SELECT process, cause, count, is_drop FROM _loss ORDER BY process, cause;
+
+-- name: read_sources
+SELECT id, path, lines, skipped_lines FROM _source ORDER BY id;
+
+-- name: read_skipped_lines
+SELECT source, line, reason FROM _skipped_line ORDER BY rowid;
+
+-- name: read_extent
+SELECT min(earliest_ns), max(latest_ns), (SELECT max(id) FROM _span) FROM _chunk;
+
+-- name: count_events_without_request
+SELECT coalesce(sum(p.events), 0)
+FROM _request r CROSS JOIN _piece p ON p.request = r.id
+WHERE r.name IS NULL AND (?1 = 0 OR r.run = ?1);
+
+-- The ways to choose requests. Each gives their pieces; ?1 is a run or 0.
+-- name: pieces_of_all
+SELECT r.id, r.run, r.name, p.first_event, p.events
+FROM _request r LEFT JOIN _piece p ON p.request = r.id
+WHERE +r.name IS NOT NULL AND (?1 = 0 OR r.run = ?1) AND ?2 IS NULL ORDER BY r.id;
+
+-- name: pieces_in_name_order
+SELECT r.id, r.run, r.name, p.first_event, p.events
+FROM _request r LEFT JOIN _piece p ON p.request = r.id
+WHERE r.name IS NOT NULL AND (?1 = 0 OR r.run = ?1) AND ?2 IS NULL ORDER BY r.name, r.run;
+
+-- name: pieces_of_name
+SELECT r.id, r.run, r.name, p.first_event, p.events
+FROM _request r LEFT JOIN _piece p ON p.request = r.id
+WHERE r.name = ?2 AND (?1 = 0 OR r.run = ?1) ORDER BY r.run;
+
+-- name: pieces_of_ids
+SELECT r.id, r.run, r.name, p.first_event, p.events
+FROM json_each(?2) j CROSS JOIN _request r ON r.id = j.value LEFT JOIN _piece p ON p.request = r.id
+WHERE r.name IS NOT NULL AND (?1 = 0 OR r.run = ?1);
+
+-- name: has_members
+SELECT EXISTS (SELECT 1 FROM _member), (SELECT max(id) FROM _request);
+
+-- An aggregate function receives rows faster than stepping a statement does.
+-- name: scan_events
+SELECT take_event(time_ns, shape, thread, chunk_id) FROM _event WHERE id >= ?1 AND id < ?2;
+
+-- name: scan_events_with_metadata
+SELECT take_event(time_ns, shape, thread, chunk_id, metadata)
+FROM _event WHERE id >= ?1 AND id < ?2;
+
+-- name: spans_of_request
+SELECT s.id, s.parent, s.shape, s.thread, s.start_ns, s.duration_ns, s.items,
+       CASE WHEN ?2 THEN s.metadata END, s.request IS NULL
+FROM _member m CROSS JOIN _span s ON s.id = m.span WHERE m.request = ?1;
+
+-- name: all_spans
+SELECT id, parent, shape, thread, start_ns, duration_ns, items, NULL, 0 FROM _span ORDER BY id;
+
+-- name: spans_of_name
+SELECT id, parent, shape, thread, start_ns, duration_ns, items, NULL, 0 FROM _span
+WHERE id IN (SELECT m.span FROM _request r CROSS JOIN _member m ON m.request = r.id
+             WHERE r.name = ?1)
+ORDER BY id;
+
+-- A GPU span runs beside its parent on the host, so it takes nothing from the parent's own time.
+-- name: child_spans
+SELECT parent, start_ns, duration_ns FROM _span
+WHERE parent IS NOT NULL AND duration_ns IS NOT NULL
+  AND shape NOT IN (SELECT id FROM _shape WHERE device IS NOT NULL)
+ORDER BY parent, start_ns;
+
+-- Everything. The first column is the entry's kind; ?1 is a request or NULL.
+-- name: all_entries
+SELECT 0, e.time_ns, e.id, e.shape, e.thread, r.name, e.metadata, e.chunk_id, NULL, NULL, NULL
+FROM _request r
+CROSS JOIN _piece p ON p.request = r.id
+CROSS JOIN _event e ON e.id >= p.first_event AND e.id < p.first_event + p.events
+WHERE ?1 IS NULL OR r.name = ?1
+UNION ALL
+SELECT 1, g.time_ns, g.id, g.shape, g.thread, r.name, g.metadata, g.value, NULL, NULL, NULL
+FROM _gauge g LEFT JOIN _request r ON r.id = g.request
+WHERE ?1 IS NULL OR r.name = ?1
+UNION ALL
+SELECT 2, s.start_ns, s.id, s.shape, s.thread, r.name, s.metadata, s.duration_ns, s.items,
+       s.parent, b.members
+FROM _span s
+LEFT JOIN _request r ON r.id = s.request
+LEFT JOIN (SELECT m.span, group_concat(r.name, char(0)) AS members, max(r.name = ?1) AS has_request
+           FROM _member m
+           CROSS JOIN _span s ON s.id = m.span AND s.request IS NULL
+           CROSS JOIN _request r ON r.id = m.request
+           GROUP BY m.span) b ON b.span = s.id
+WHERE ?1 IS NULL OR r.name = ?1 OR b.has_request
+
+-- name: in_time_order
+ORDER BY 2, 1, 3

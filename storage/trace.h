@@ -1,0 +1,64 @@
+/* A trace opened for reading: one snapshot, with its small tables in memory. */
+#pragma once
+
+#include "storage/origin.h"
+#include "storage/requests.h"
+
+struct run {
+    struct text name;
+    bool has_lifecycle; /* it has both admissions and terminal responses */
+};
+
+/* The arrays "by id" have an unused element 0. */
+struct trace {
+    struct database *database;
+    struct catalog catalog;
+    ARRAY(struct run) runs;             /* by id */
+    ARRAY(struct recording) recordings; /* by id */
+    ARRAY(struct process) processes;    /* by id */
+    ARRAY(struct source) sources;       /* by id */
+    ARRAY(struct loss) losses;
+    int64_t earliest_ns; /* HT_NO_VALUE if it is empty */
+    int64_t latest_ns;
+    int64_t last_span;
+    ARRAY(char *) strings;
+};
+
+int trace_open(struct trace **result, const char *path);
+
+/* Takes over the connection, even on failure. */
+int trace_adopt(struct trace **result, struct database *database);
+void trace_close(struct trace *trace);
+
+static inline const struct process *trace_process(const struct trace *trace, uint32_t thread)
+{
+    return &trace->processes.at[trace->catalog.threads.at[thread].process];
+}
+
+static inline const struct recording *trace_recording(const struct trace *trace,
+                                                      const struct process *process)
+{
+    return &trace->recordings.at[process->recording];
+}
+
+static inline const struct shape *trace_shape(const struct trace *trace, uint32_t shape)
+{
+    return &trace->catalog.shapes.at[shape];
+}
+
+static inline struct text trace_text(const struct trace *trace, uint32_t symbol)
+{
+    return catalog_text(&trace->catalog, symbol);
+}
+
+/* Narrows a range of times to those of the run's recordings. */
+void trace_run_extent(const struct trace *trace, uint32_t run, int64_t *start_ns, int64_t *end_ns);
+
+int64_t trace_events_without_request(struct trace *trace, uint32_t run);
+
+/* Adds the sum of losses to *total, which becomes HT_NO_VALUE if one could not be counted. */
+static inline void loss_add_to(const struct loss *loss, int64_t *total)
+{
+    *total =
+        *total == HT_NO_VALUE || loss->count == HT_NO_VALUE ? HT_NO_VALUE : *total + loss->count;
+}

@@ -1,0 +1,90 @@
+"""What the measures share: running and timing programs, and the rows of the result."""
+
+import json
+import os
+import statistics
+import subprocess
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+BUILD = Path(os.environ["HOPTRACE_BUILD"])
+HOPTRACE = BUILD / "tools/hoptrace"
+EMIT = BUILD / "tests/bench/emit"
+INSERT = BUILD / "tests/bench/insert"
+
+
+@dataclass
+class Result:
+    measure: str
+    ours: str
+    peer: str = ""
+    ratio: str = ""
+    target: str = ""
+    met: bool | None = None
+
+
+@dataclass
+class Run:
+    seconds: float
+    peak_mib: float
+    output: str
+
+
+def run(*words, env=None):
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [str(word) for word in words],
+        stdout=subprocess.PIPE,
+        text=True,
+        env={**os.environ, **(env or {})},
+    ) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise SystemExit(f"bench: {words[0]} ended with status {process.returncode}")
+    return Run(time.perf_counter() - start, usage.ru_maxrss / 1024, output)
+
+
+def fresh(path):
+    """Removes the last round's file, and waits for its pages so that they slow nothing else."""
+    path.unlink(missing_ok=True)
+    os.sync()
+    return path
+
+
+def record(trace, *command, options=(), env=None):
+    return run(HOPTRACE, "record", "-q", "-o", fresh(trace), *options, "--", *command, env=env)
+
+
+def totals(trace):
+    return json.loads(run(HOPTRACE, "info", trace, "--format=json").output)
+
+
+def require_whole(trace, events=None):
+    """A figure from a run that dropped events would flatter it."""
+    found = totals(trace)
+    if found["dropped"] != 0 or found["lost_span_ends"] or events not in (None, found["events"]):
+        raise SystemExit(f"bench: the run stored {found['events']} and dropped {found['dropped']}")
+
+
+def medians(output, warm_up=0):
+    """Of lines that each hold [name, value]."""
+    samples = defaultdict(list)
+    for line in output.splitlines():
+        name, value = json.loads(line)
+        samples[name].append(value)
+    return {name: statistics.median(values[warm_up:]) for name, values in samples.items()}
+
+
+def cheaper(measure, ours_ns, peer, peer_ns, times=None):
+    return Result(
+        measure,
+        f"{ours_ns:,.1f} ns",
+        f"{peer} {peer_ns:,.0f} ns",
+        f"1/{peer_ns / ours_ns:.1f}",
+        f"<= 1/{times}" if times else "",
+        ours_ns * times <= peer_ns if times else None,
+    )

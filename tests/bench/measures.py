@@ -1,0 +1,160 @@
+"""The measures. Each runs hoptrace and its peer in turn, and yields rows of medians."""
+
+import contextlib
+import random
+import shlex
+import sqlite3
+import sys
+import time
+from pathlib import Path
+from statistics import median
+
+import hoptrace
+import lttng
+import synthetic
+from harness import (
+    EMIT,
+    HOPTRACE,
+    INSERT,
+    Result,
+    cheaper,
+    fresh,
+    medians,
+    record,
+    require_whole,
+    run,
+    totals,
+)
+
+BURST_EVENTS = 10_000_000
+
+
+def c_calls(folder, options):
+    trace, rounds, calls = folder / "calls.db", 25, 64_000
+    loops = ["sent", "lttng_event", "mark", "span", "lttng_span"]
+    with lttng.daemon(), lttng.session(folder, rounds * calls):
+        output = record(trace, EMIT, rounds, calls, *loops, env=lttng.ENVIRONMENT).output
+    require_whole(trace, 2 * rounds * calls)
+    ns = medians(output, warm_up=4)
+    yield cheaper("C standard event, sent", ns["sent"], "LTTng-UST", ns["lttng_event"], 5)
+    yield cheaper("C standard event, mark", ns["mark"], "LTTng-UST", ns["lttng_event"], 5)
+    yield cheaper("C span", ns["span"], "LTTng-UST", ns["lttng_span"], 5)
+    off_ns = medians(run(EMIT, 11, 50_000_000, "off").output)["off"]
+    yield Result("C call while off", f"{off_ns:.2f} ns", target="<= 2 ns", met=off_ns <= 2)
+
+
+def python_calls(folder, options):
+    trace = folder / "python.db"
+    command = [sys.executable, Path(__file__).with_name("python_calls.py"), 25, folder / "lines"]
+    ns = medians(record(trace, *command).output, warm_up=4)
+    require_whole(trace)
+    yield cheaper("Python standard event, sent", ns["sent"], "JSON line", ns["json_line"], 20)
+    yield cheaper("Python standard event, mark", ns["mark"], "JSON line", ns["json_line"], 20)
+    off = medians(run(*command).output, warm_up=4)
+    for name, found, most in (("Python span", ns, 2.5), ("Python span while off", off, None)):
+        ratio = found["span"] / found["empty_lock"]
+        yield Result(
+            name,
+            f"{found['span']:,.1f} ns",
+            f"with lock {found['empty_lock']:,.0f} ns",
+            f"{ratio:.2f} x",
+            f"<= {most} x" if most else "",
+            ratio <= most if most else None,
+        )
+
+
+def faster(measure, rate, peer, peer_rate, least):
+    ratio = rate / peer_rate
+    return Result(
+        measure,
+        f"{rate / 1e6:.2f} M/s",
+        f"{peer} {peer_rate / 1e6:.2f} M/s",
+        f"{ratio:.2f} x",
+        f">= {least} x",
+        ratio >= least,
+    )
+
+
+def burst(folder, options):
+    trace = folder / "burst.db"
+    rates = {name: [] for name in ("uring", "poll", "lttng", "stored", "bare")}
+    with lttng.daemon():
+        for _ in range(options.rounds):
+            for io in ("uring", "poll"):
+                flags = ["--on-full=wait", f"--io={io}"]
+                done = record(trace, EMIT, 1, BURST_EVENTS, "sent", options=flags)
+                require_whole(trace, BURST_EVENTS)
+                rates[io].append(1e9 / medians(done.output)["sent"])
+                rates["stored"].append(BURST_EVENTS / done.seconds)
+            with lttng.session(folder, BURST_EVENTS):
+                done = run(EMIT, 1, BURST_EVENTS, "lttng_event", env=lttng.ENVIRONMENT)
+            rates["lttng"].append(1e9 / medians(done.output)["lttng_event"])
+            done = run(INSERT, fresh(folder / "bare.db"), BURST_EVENTS)
+            rates["bare"].append(BURST_EVENTS / done.seconds)
+    rate = {name: median(values) for name, values in rates.items()}
+    for io in ("uring", "poll"):
+        yield faster(f"Burst to the spool, {io}", rate[io], "LTTng", rate["lttng"], 2)
+    yield faster("Into SQLite, sustained", rate["stored"], "bare insert", rate["bare"], 0.4)
+    size = trace.stat().st_size / BURST_EVENTS
+    yield Result("Trace size per event", f"{size:.1f} B", target="<= 60 B", met=size <= 60)
+
+
+def steady(folder, options):
+    trace = folder / "steady.db"
+    done = record(trace, EMIT, "paced", 8, 62_500, 10)
+    found = totals(trace)
+    whole = found["dropped"] == 0 and found["events"] >= 5_000_000
+    counts = f"{found['dropped']} of {found['events']:,}"
+    yield Result("8 processes, 500 k/s: dropped", counts, target="0", met=whole)
+    peak = f"{done.peak_mib:.0f} MiB"
+    yield Result("... collector's peak", peak, target="<= 128 MiB", met=done.peak_mib <= 128)
+
+
+def visibility(folder, options):
+    trace, delays_ms = fresh(folder / "live.db"), []
+    with hoptrace.record(trace), contextlib.closing(sqlite3.connect(trace)) as reader:
+        for number in range(100):
+            time.sleep(random.uniform(0, 0.12))
+            start = time.perf_counter()
+            hoptrace.mark("ping", request_id=number)
+            query = "SELECT count(*) FROM events WHERE request_id = ?"
+            while reader.execute(query, [str(number)]).fetchall() == [(0,)]:
+                time.sleep(0.001)
+            delays_ms.append((time.perf_counter() - start) * 1e3)
+    figures = f"{median(delays_ms):.0f} ms, at most {max(delays_ms):.0f}"
+    yield Result("Visible to SQL", figures, target="<= 250 ms", met=max(delays_ms) <= 250)
+
+
+def views(folder, options):
+    events, trace = options.events or folder / "events", fresh(folder / "views.db")
+    if not options.events:
+        synthetic.write_events(events, 1_000_000)
+    run(HOPTRACE, "import", "-q", events, "-o", trace)
+    seconds = {"trace": [], "lines": [], "python": []}
+    peak_mib = 0
+    for _ in range(options.rounds):
+        runs = [run(HOPTRACE, view, trace) for view in ("stages", "hops")]
+        runs.append(run(HOPTRACE, "report", events))
+        seconds["trace"].append(runs[0].seconds + runs[1].seconds)
+        seconds["lines"].append(runs[2].seconds)
+        peak_mib = max(peak_mib, *(done.peak_mib for done in runs))
+        if options.python_views:
+            seconds["python"].append(run(*shlex.split(options.python_views), events).seconds)
+    for key, name, least in (
+        ("trace", "stages + hops, trace", 15),
+        ("lines", "report, JSON Lines", 4),
+    ):
+        ours = median(seconds[key])
+        result = Result(name, f"{ours:.2f} s", "needs --python-views", target=f">= {least} x")
+        if options.python_views:
+            theirs = median(seconds["python"])
+            result.peer, result.ratio = f"Python {theirs:.1f} s", f"{theirs / ours:.1f} x"
+            result.met = theirs / ours >= least
+        yield result
+    yield Result("... their peak", f"{peak_mib:.0f} MiB", target="<= 150 MiB", met=peak_mib <= 150)
+
+
+MEASURES = {
+    measure.__name__: measure
+    for measure in (c_calls, python_calls, burst, steady, visibility, views)
+}

@@ -1,0 +1,75 @@
+"""Times Python's recording calls and their peers in turn; prints [name, nanoseconds] lines."""
+
+import json
+import os
+import sys
+import threading
+import time
+
+import hoptrace
+
+CALLS = 20_000
+lock = threading.Lock()
+pid = os.getpid()
+
+
+def requests():
+    return [(f"req-{os.urandom(8).hex()}", range(32)) for _ in range(CALLS // 32)]
+
+
+def sent(work):
+    for request, chunks in work:
+        for chunk in chunks:
+            hoptrace.sent("talker", chunk_id=chunk, request_id=request)
+
+
+def mark(work):
+    for request, chunks in work:
+        for chunk in chunks:
+            hoptrace.mark(
+                "stage_stream_chunk_sent",
+                request_id=request,
+                metadata={"to_stage": "talker", "chunk_id": chunk},
+            )
+
+
+def json_line(work):
+    with open(sys.argv[2], "w", encoding="utf-8") as file:
+        for request, chunks in work:
+            for chunk in chunks:
+                line = json.dumps(
+                    {
+                        "request_id": request,
+                        "stage": "thinker",
+                        "event_name": "stage_stream_chunk_sent",
+                        "timestamp_ns": time.time_ns(),
+                        "run_id": "run_1",
+                        "pid": pid,
+                        "metadata": {"to_stage": "talker", "chunk_id": chunk},
+                    }
+                )
+                with lock:
+                    file.write(line + "\n")
+                    file.flush()
+
+
+def span(work):
+    for _ in range(CALLS):
+        with hoptrace.span("decode"):
+            pass
+
+
+def empty_lock(work):
+    for _ in range(CALLS):
+        with lock:
+            pass
+
+
+hoptrace.set_stage("thinker")
+for _ in range(int(sys.argv[1])):
+    for loop in (sent, mark, json_line, span, empty_lock):
+        work = requests()
+        start_ns = time.perf_counter_ns()
+        loop(work)
+        print(json.dumps([loop.__name__, (time.perf_counter_ns() - start_ns) / CALLS]))
+        time.sleep(0.03)

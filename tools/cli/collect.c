@@ -1,0 +1,116 @@
+/* The collect command: serves a named channel until it is told to stop. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "tools/cli/console.h"
+#include "tools/cli/recording.h"
+
+#define PATIENCE_NS (5 * HT_SECOND)
+
+enum {
+    OTHER_CHANNELS_MAX = 5
+};
+
+static void add_other_channels(struct buffer *message, const char *own)
+{
+    static const char prefix[] = "hoptrace.";
+    DIR *directory = opendir(HT_SHM_DIRECTORY);
+    int count = 0;
+
+    if (!directory)
+        return;
+    for (const struct dirent *entry; count < OTHER_CHANNELS_MAX && (entry = readdir(directory));) {
+        const char *name = entry->d_name + strlen(prefix);
+
+        if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0 && ht_channel_name_is_valid(name) &&
+            !ht_channel_name_is_private(name) && strcmp(name, own) != 0)
+            buffer_printf(message, "%s%s", count++ ? ", " : "; other channels here: ", name);
+    }
+    closedir(directory);
+}
+
+static void explain_silence(const char *channel, struct collector_status status)
+{
+    CLEANUP(buffer_free) struct buffer message = {0};
+
+    buffer_printf(&message, "no worker has joined channel '%s': ", channel);
+    if (status.turned_away) {
+        buffer_add(&message, TEXT("one tried, but has a libhoptrace of another version"));
+    } else if (status.attached) {
+        buffer_add(&message, TEXT("a program has attached to it, but has recorded nothing"));
+    } else {
+        buffer_printf(&message,
+                      "workers must start with HOPTRACE_CHANNEL=%s, as this user, and "
+                      "share this " HT_SHM_DIRECTORY,
+                      channel);
+        add_other_channels(&message, channel);
+    }
+    console_warn(buffer_string(&message));
+}
+
+/* Returns whether it has explained a silence. */
+static bool serve(struct session *session, const struct arguments *arguments)
+{
+    int64_t start_ns = ht_clock_ns(CLOCK_MONOTONIC);
+    unsigned stop_bits = session->signal_bit;
+    bool explained = arguments->control_fd >= 0;
+
+    if (arguments->control_fd >= 0) {
+        stop_bits |= collector_watch(session->collector, arguments->control_fd);
+        (void)!write(arguments->control_fd, "+", 1);
+    }
+    while (!(collector_step(session->collector) & stop_bits)) {
+        struct collector_status status = collector_status(session->collector);
+        int64_t elapsed_ns = ht_clock_ns(CLOCK_MONOTONIC) - start_ns;
+
+        if (arguments->duration_ns && elapsed_ns >= arguments->duration_ns)
+            break;
+        if (!explained && !status.joined && elapsed_ns >= PATIENCE_NS) {
+            explain_silence(session->options.channel, status);
+            explained = true;
+        }
+    }
+    return explained;
+}
+
+int command_collect(struct arguments *arguments)
+{
+    CLEANUP(session_free) struct session session = {0};
+    const char **channel = &arguments->collector.channel;
+    struct collector_status status;
+    struct sigaction hangup;
+    sigset_t signals;
+    bool explained;
+    int error;
+
+    if (arguments->operand_count)
+        return usage_error(arguments->command, "unexpected '%s'; to run a command, use record",
+                           arguments->operands[0]);
+    if (!*channel && !(*channel = getenv("HOPTRACE_CHANNEL")))
+        return usage_error(arguments->command, "say which channel, with --channel NAME");
+    if (!ht_channel_name_is_valid(*channel))
+        return usage_error(arguments->command,
+                           "--channel takes 1 to %d letters, digits, '.', '_' or '-', not '%s'",
+                           HT_CHANNEL_NAME_MAX_BYTES, *channel);
+    if (arguments->control_fd >= 0 && fcntl(arguments->control_fd, F_GETFD) < 0)
+        return usage_error(arguments->command, "--control-fd %d is not open",
+                           arguments->control_fd);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    /* Under nohup, a hangup is no reason to stop. */
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaddset(&signals, SIGHUP);
+    error = session_start(&session, arguments, &signals);
+    if (error)
+        return console_outcome(error);
+    if (!arguments->quiet)
+        console_say("recording channel '%s' into %s", *channel, session.path.at);
+    explained = serve(&session, arguments);
+    error = session_finish(&session, &status);
+    if (!error && !explained && !status.joined)
+        explain_silence(*channel, status);
+    return console_outcome(error);
+}

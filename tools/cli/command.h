@@ -1,0 +1,65 @@
+/* The table of commands, and the arguments that they are given. */
+#pragma once
+
+#include "collector/collector.h"
+#include "tools/cli/quantity.h"
+#include "tools/views/view.h"
+
+/* The sets of options that a command may take. */
+enum option_set {
+    TAKES_TRACE_PATH = 1 << 0,
+    TAKES_RECORDING = 1 << 1,
+    TAKES_SERVICE = 1 << 2,
+    TAKES_FORMAT = 1 << 3,
+    TAKES_FILTERS = 1 << 4,
+    TAKES_STATISTICS = 1 << 5,
+    TAKES_PAIRS = 1 << 6,
+    TAKES_LIMIT = 1 << 7,
+    TAKES_TIMELINES = 1 << 8,
+    TAKES_TARGET = 1 << 9,
+    TAKES_QUIET = 1 << 10,
+};
+
+struct arguments {
+    const struct command *command;
+    char **operands; /* ends with NULL */
+    size_t operand_count;
+    bool wants_help;
+    bool quiet;
+
+    const char *trace_path;
+    struct collector_options collector;
+    int64_t duration_ns;
+    int control_fd;
+
+    enum format format;
+    const char *out_path;
+    struct moment since;
+    struct moment until;
+    struct view_options view;
+    view_function *exporter;
+};
+
+struct command {
+    const char *name;
+    const char *operands;
+    const char *summary;
+    const char *example;
+    unsigned options;
+    int (*run)(struct arguments *arguments); /* returns the exit status */
+    view_function *view;
+};
+
+int command_record(struct arguments *arguments);
+int command_collect(struct arguments *arguments);
+int command_recover(struct arguments *arguments);
+int command_import(struct arguments *arguments);
+int command_view(struct arguments *arguments);
+
+/* `argv` starts with the command's name. Returns 0 or EXIT_USAGE. */
+int arguments_parse(struct arguments *arguments, int argc, char **argv);
+void arguments_print_help(const struct command *command);
+
+/* Says what is wrong and where the help is, and returns EXIT_USAGE. */
+int usage_error(const struct command *command, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));

@@ -1,0 +1,103 @@
+/* The hoptrace program: finds the command and runs it. */
+#include <fcntl.h>
+
+#include "tools/cli/command.h"
+#include "tools/cli/console.h"
+
+#define VIEW (TAKES_FORMAT | TAKES_FILTERS)
+#define BREAKDOWN (VIEW | TAKES_STATISTICS | TAKES_LIMIT)
+#define RECORDING (TAKES_TRACE_PATH | TAKES_RECORDING | TAKES_QUIET)
+
+static const struct command commands[] = {
+    {"record", "-- COMMAND...", "Run a command and record it, with all that it starts",
+     "-o trace.db -- python train.py", RECORDING, command_record, NULL},
+    {"collect", "--channel NAME",
+     "Record workers started with HOPTRACE_CHANNEL=NAME, until stopped",
+     "--channel serving -o trace-%h.db --duration 30s", RECORDING | TAKES_SERVICE, command_collect,
+     NULL},
+    {"recover", "TRACE", "Store what a killed collector left, and finish the trace", "trace.db",
+     TAKES_QUIET, command_recover, NULL},
+    {"import", "SOURCE...", "Add JSON Lines events to a trace", "events/ -o trace.db",
+     TAKES_TRACE_PATH | TAKES_QUIET, command_import, NULL},
+    {"report", "SOURCE...", "End-to-end times, stages, hops and spans on one screen", "trace.db",
+     BREAKDOWN | TAKES_PAIRS | TAKES_TIMELINES, command_view, view_report},
+    {"requests", "SOURCE...", "Requests, slowest first", "trace.db --limit 10", VIEW | TAKES_LIMIT,
+     command_view, view_requests},
+    {"timeline", "SOURCE... --request ID", "One request's events and spans, as a waterfall",
+     "trace.db --request req-1", VIEW | TAKES_PAIRS, command_view, view_timeline},
+    {"stages", "SOURCE...", "Intervals within each stage",
+     "trace.db --by replica --pair enqueued:dequeued", BREAKDOWN | TAKES_PAIRS, command_view,
+     view_stages},
+    {"hops", "SOURCE...", "Latencies between stages", "events/ --format csv", BREAKDOWN,
+     command_view, view_hops},
+    {"spans", "SOURCE...", "Spans by stage and name, with their self time", "trace.db --by pid",
+     BREAKDOWN, command_view, view_spans},
+    {"info", "SOURCE...", "Runs, processes, counts and losses", "trace.db --format json", VIEW,
+     command_view, view_info},
+    {"sql", "SOURCE... QUERY", "Read-only SQL, with percentile_cont(x, fraction) added",
+     "trace.db 'SELECT dst, percentile_cont(duration_ns, 0.999) FROM hops GROUP BY dst'",
+     VIEW | TAKES_LIMIT, command_view, view_sql},
+    {"export", "SOURCE... --to jsonl", "Write events, spans and gauges in another format",
+     "trace.db --to jsonl --out events.jsonl", TAKES_FILTERS | TAKES_TARGET, command_view, NULL},
+};
+
+static void print_overview(FILE *file)
+{
+    fputs("hoptrace shows where a request's time goes, across processes.\n\n"
+          "usage: hoptrace COMMAND [OPTION...]\n\n",
+          file);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(file, "  %-9s %s\n", commands[i].name, commands[i].summary);
+    fputs("\nexample:\n  hoptrace record -- python pipeline.py\n  hoptrace report trace.db\n\n"
+          "`hoptrace COMMAND --help` says more.\n",
+          file);
+}
+
+static const struct command *find_command(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(name, commands[i].name) == 0)
+            return &commands[i];
+    }
+    return NULL;
+}
+
+/* With a standard stream closed, a trace could be opened as it, and messages written into it. */
+static void fill_standard_streams(void)
+{
+    for (int fd = 0; fd <= 2; fd++) {
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) < 0)
+            exit(EXIT_FAILED);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const char *name = argc > 1 ? argv[1] : "";
+    bool is_help = !strcmp(name, "help") || !strcmp(name, "--help") || !strcmp(name, "-h");
+    struct arguments arguments = {.command = find_command(is_help && argc > 2 ? argv[2] : name)};
+    int status;
+
+    fill_standard_streams();
+    /* Counting its own memory costs SQLite a lock in every allocation. */
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    if (strcmp(name, "--version") == 0) {
+        puts("hoptrace " HOPTRACE_VERSION);
+        return 0;
+    }
+    if (!arguments.command && (is_help || argc < 2)) {
+        print_overview(is_help ? stdout : stderr);
+        return is_help ? 0 : EXIT_USAGE;
+    }
+    if (!arguments.command) {
+        console_say("there is no command '%s'; `hoptrace --help` lists them", name);
+        return EXIT_USAGE;
+    }
+    status = is_help ? 0 : arguments_parse(&arguments, argc - 1, argv + 1);
+    if (!status && (is_help || arguments.wants_help))
+        arguments_print_help(arguments.command);
+    else if (!status)
+        status = arguments.command->run(&arguments);
+    array_free(&arguments.view.pairs);
+    return status;
+}

@@ -1,0 +1,139 @@
+/* The commands that read sources: the views, export and import. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "storage/failure.h"
+#include "tools/cli/console.h"
+#include "tools/cli/recording.h"
+#include "tools/formats/sources.h"
+#include "tools/views/totals.h"
+
+static int add_sources(struct sources *sources, char **paths, size_t count)
+{
+    int error = 0;
+
+    *sources = (struct sources){.progress = &console_progress, .warn = console_warn};
+    for (size_t i = 0; !error && i < count; i++)
+        error = sources_add(sources, paths[i]);
+    return error;
+}
+
+static int64_t resolve(struct moment moment, const struct trace *trace, uint32_t run, int64_t unset)
+{
+    int64_t start_ns = trace->earliest_ns == HT_NO_VALUE ? 0 : trace->earliest_ns;
+    int64_t end_ns = trace->latest_ns == HT_NO_VALUE ? 0 : trace->latest_ns;
+
+    if (run)
+        trace_run_extent(trace, run, &start_ns, &end_ns);
+    if (moment.kind == MOMENT_AFTER_START)
+        return start_ns + moment.ns;
+    if (moment.kind == MOMENT_BEFORE_END)
+        return end_ns - moment.ns;
+    return moment.kind == MOMENT_ABSOLUTE ? moment.ns : unset;
+}
+
+static int run_view(struct arguments *arguments, view_function *function, struct trace *trace)
+{
+    struct view_options *options = &arguments->view;
+    struct output output;
+    struct view view;
+    int error = output_open(&output, arguments->out_path, arguments->format);
+    int close_error;
+
+    if (error)
+        return error;
+    output.before_write = console_end_progress;
+    options->progress = &console_progress;
+    options->warn = console_warn;
+    view_init(&view, trace, options, &output);
+    options->filter.since_ns = resolve(arguments->since, trace, view.run, INT64_MIN);
+    options->filter.until_ns = resolve(arguments->until, trace, view.run, INT64_MAX);
+    error = function(&view);
+    close_error = output_close(&output);
+    /* A report on the screen has just said it. */
+    if (!error && !(function == view_report && output.format == FORMAT_TABLE && output.is_terminal))
+        warn_of_losses(trace, view.run, 0);
+    view_free(&view);
+    return error ? error : close_error;
+}
+
+int command_view(struct arguments *arguments)
+{
+    const struct command *command = arguments->command;
+    view_function *function = command->view ? command->view : arguments->exporter;
+    CLEANUP(sources_free) struct sources sources = {0};
+    bool is_sql = function == view_sql;
+    struct trace *trace = NULL;
+    int error;
+
+    if (arguments->operand_count < 1U + is_sql)
+        return usage_error(command, "give a trace or a file of events%s",
+                           is_sql ? ", then a query" : "");
+    if (!function)
+        return usage_error(command, "say which format to write, with --to jsonl");
+    if (function == view_timeline && !arguments->view.filter.request.at)
+        return usage_error(command, "say which request, with --request ID");
+    arguments->view.sql = is_sql ? arguments->operands[arguments->operand_count - 1] : NULL;
+    error = add_sources(&sources, arguments->operands, arguments->operand_count - is_sql);
+    if (!error && arguments->out_path &&
+        (sources_include(&sources, arguments->out_path) || is_database_file(arguments->out_path)))
+        error = fail(EEXIST, "%s: --out would overwrite a source or a database; give another path",
+                     arguments->out_path);
+    if (!error)
+        error = sources_open(&sources, is_sql, &trace);
+    if (!error)
+        error = run_view(arguments, function, trace);
+    trace_close(trace);
+    return console_outcome(error);
+}
+
+static int import_into(struct sources *sources, const char *path)
+{
+    bool is_new = access(path, F_OK) < 0;
+    struct writer *writer = NULL;
+    struct spool spool;
+    int error;
+
+    if (sources_include(sources, path))
+        return fail(EEXIST, "%s: is one of the sources; give another -o", path);
+    if (spool_state_of(path) == SPOOL_ABANDONED)
+        return fail(EBUSY, "%s: its collector was killed; first run: hoptrace recover %s", path,
+                    path);
+    /* The spool's lock is what keeps a second writer out. */
+    error = spool_open(&spool, path);
+    if (error)
+        return error;
+    error = writer_open(&writer, path, WRITER_BATCH);
+    if (!error)
+        error = sources_write(sources, writer);
+    if (!error)
+        error = writer_finish(writer, HT_NO_VALUE, WRITER_PAIR_RUNS, &console_progress);
+    writer_close(writer);
+    if (error && is_new)
+        unlink(path);
+    spool_close(&spool);
+    return error;
+}
+
+int command_import(struct arguments *arguments)
+{
+    CLEANUP(sources_free) struct sources sources = {0};
+    CLEANUP(buffer_free) struct buffer path = {0};
+    int error;
+
+    if (!arguments->operand_count)
+        return usage_error(arguments->command, "give a file or a folder of events");
+    expand_trace_path(arguments->trace_path, &path);
+    error = add_sources(&sources, arguments->operands, arguments->operand_count);
+    if (!error)
+        error = import_into(&sources, path.at);
+    if (!error && !arguments->quiet)
+        console_say("imported %s %s from %zu %s into %s", grouped(sources.entries).text,
+                    plural(sources.entries, "event", "events"), sources.files.count,
+                    plural((int64_t)sources.files.count, "file", "files"), path.at);
+    if (!error && sources.skipped_lines)
+        console_say("warning: skipped %s bad %s; `hoptrace info %s` says where",
+                    grouped(sources.skipped_lines).text,
+                    plural(sources.skipped_lines, "line", "lines"), path.at);
+    return console_outcome(error);
+}

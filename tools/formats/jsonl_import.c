@@ -1,0 +1,181 @@
+/* Gives each line its run and process, and keeps the list of lines that were skipped. */
+#include "tools/formats/jsonl_import.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "proto/limits.h"
+#include "storage/failure.h"
+#include "tools/formats/lines.h"
+
+enum {
+    SKIPPED_WARNED_MAX = 20,
+    SKIPPED_KEPT_MAX = 1000, /* for each file */
+    PROGRESS_LINES = 1 << 14,
+};
+
+/* Dates from 2001 to 2286 in seconds, milliseconds and microseconds begin at these. */
+static const struct {
+    int64_t least;
+    const char *name;
+} wrong_units[] = {
+    {INT64_C(1000000000), "seconds"},
+    {INT64_C(1000000000000), "milliseconds"},
+    {INT64_C(1000000000000000), "microseconds"},
+};
+
+__attribute__((format(printf, 3, 4))) static void
+warn_at(const struct importer *importer, const struct lines *lines, const char *format, ...)
+{
+    CLEANUP(buffer_free) struct buffer message = {0};
+    char text[512];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    buffer_printf(&message, "%s:%lld: %s", lines->path, (long long)lines->number, text);
+    importer->warn(buffer_string(&message));
+}
+
+static void skip(struct importer *importer, const struct lines *lines, struct source *source,
+                 const char *reason)
+{
+    if (importer->skipped_lines++ < SKIPPED_WARNED_MAX)
+        warn_at(importer, lines, "skipped: %s", reason);
+    if (source->skipped_lines++ < SKIPPED_KEPT_MAX)
+        *array_push(&source->first_skipped) =
+            (struct skipped_line){lines->number, text_of(text_copy(text_of(reason)))};
+}
+
+static void add_optional(struct buffer *key, struct text text)
+{
+    buffer_add(key, text);
+    buffer_add(key, text.at ? TEXT("\0+") : TEXT("\0-"));
+}
+
+static uint32_t find_process(struct importer *importer)
+{
+    const struct line_parser *parser = &importer->parser;
+    struct process process;
+    uint32_t origin;
+    int64_t *id;
+
+    importer->key.count = 0;
+    add_optional(&importer->key, parser->run);
+    add_optional(&importer->key, parser->host);
+    id = dictionary_slot(&importer->processes, (uint64_t)parser->pid, buffer_text(&importer->key));
+    if (*id)
+        return (uint32_t)*id;
+    origin = dictionary_add(&importer->origins, 0, buffer_text(&importer->key));
+    if (origin > importer->recordings.count) {
+        *array_push(&importer->recordings) = (struct recording){.run_name = parser->run,
+                                                                .host = parser->host,
+                                                                .started_ns = HT_NO_VALUE,
+                                                                .ended_ns = HT_NO_VALUE};
+        writer_add_recording(importer->writer, &importer->recordings.at[origin - 1]);
+    }
+    *id = writer_process(importer->writer, &importer->recordings.at[origin - 1], HT_NO_VALUE);
+    process = UNKNOWN_PROCESS;
+    process.pid = parser->pid;
+    writer_describe_process(importer->writer, (uint32_t)*id, &process);
+    return (uint32_t)*id;
+}
+
+static void warn_of_oddities(struct importer *importer, const struct lines *lines)
+{
+    const struct line_parser *parser = &importer->parser;
+    int64_t time_ns = parser->entry.time_ns;
+
+    if (parser->unknown_key.at && !importer->warned_of_key) {
+        importer->warned_of_key = true;
+        warn_at(importer, lines,
+                "the key \"%.*s\" is not kept, nor are others like it; put such "
+                "values in metadata",
+                (int)parser->unknown_key.bytes, parser->unknown_key.at);
+    }
+    for (size_t i = 0; !importer->warned_of_unit && i < COUNT_OF(wrong_units); i++) {
+        if (time_ns < wrong_units[i].least || time_ns >= 10 * wrong_units[i].least)
+            continue;
+        importer->warned_of_unit = true;
+        warn_at(importer, lines,
+                "timestamp_ns %lld looks like %s since 1970; it is read as "
+                "nanoseconds",
+                (long long)time_ns, wrong_units[i].name);
+    }
+}
+
+static int add_entry(struct importer *importer, const struct lines *lines)
+{
+    struct entry *entry = &importer->parser.entry;
+    int error;
+
+    warn_of_oddities(importer, lines);
+    entry->process = find_process(importer);
+    if (entry->kind == ENTRY_SPAN) {
+        entry->span = entry->span ? importer->span_base + entry->span
+                                  : writer_span_base(importer->writer) + 1;
+        entry->parent += entry->parent ? importer->span_base : 0;
+    }
+    error = writer_add(importer->writer, entry);
+    importer->entries++;
+    if (error == -E2BIG)
+        return fail(E2BIG, "%s:%lld: %s; put what varies in metadata", lines->path,
+                    (long long)lines->number, failure_message());
+    return error;
+}
+
+static int read_lines(struct importer *importer, struct lines *lines, struct source *source)
+{
+    struct text line;
+    int result;
+
+    while ((result = lines_next(lines, &line)) > LINES_END) {
+        if (lines->number % PROGRESS_LINES == 0)
+            progress_update(importer->progress, "importing",
+                            importer->done_bytes + lines->bytes_read, importer->total_bytes);
+        if (result == LINES_TOO_LONG) {
+            skip(importer, lines, source, "longer than 16 MiB");
+            continue;
+        }
+        result = line_parse(&importer->parser, line);
+        if (result == LINE_IS_BAD)
+            skip(importer, lines, source, buffer_string(&importer->parser.problem));
+        if (result == LINE_IS_ENTRY && (result = add_entry(importer, lines)))
+            break;
+    }
+    return result;
+}
+
+int importer_read(struct importer *importer, const char *path)
+{
+    CLEANUP(buffer_free) struct buffer scratch = {0};
+    struct source source = {0};
+    struct lines lines;
+    int error = lines_open(&lines, path);
+
+    if (error)
+        return error;
+    /* Span ids are each file's own. */
+    importer->span_base = writer_span_base(importer->writer);
+    error = read_lines(importer, &lines, &source);
+    source.path = text_sanitize(text_of(lines.path), &scratch);
+    source.lines = lines.number;
+    writer_add_source(importer->writer, &source);
+    importer->done_bytes += lines.bytes_read;
+    for (size_t i = 0; i < source.first_skipped.count; i++)
+        free((char *)source.first_skipped.at[i].reason.at);
+    array_free(&source.first_skipped);
+    lines_close(&lines);
+    return error;
+}
+
+void importer_free(struct importer *importer)
+{
+    line_parser_free(&importer->parser);
+    buffer_free(&importer->key);
+    dictionary_free(&importer->origins);
+    array_free(&importer->recordings);
+    dictionary_free(&importer->processes);
+}

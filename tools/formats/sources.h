@@ -1,0 +1,35 @@
+/* The SOURCE arguments of a command: traces, files of JSON Lines, and folders of them. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "storage/trace.h"
+#include "storage/writer.h"
+
+struct source_file {
+    char *path;
+    bool is_trace;
+    struct stat status;
+};
+
+struct sources {
+    ARRAY(struct source_file) files;
+    const struct progress *progress;
+    void (*warn)(const char *message);
+    int64_t entries; /* how many were written */
+    int64_t skipped_lines;
+};
+
+/* Adds the file, or the folder's files. */
+int sources_add(struct sources *sources, const char *path);
+bool sources_include(const struct sources *sources, const char *path);
+
+/* Whether the file begins as an SQLite database does. */
+bool is_database_file(const char *path);
+
+int sources_write(struct sources *sources, struct writer *writer);
+
+/* A single trace is opened where it lies; anything else goes into a temporary one, which has the
+ * views `requests`, `intervals` and `hops` filled in only if it is `for_sql`. */
+int sources_open(struct sources *sources, bool for_sql, struct trace **trace);
+void sources_free(struct sources *sources);

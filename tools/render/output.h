@@ -1,0 +1,47 @@
+/* Buffered results, and what is known of where they go. */
+#pragma once
+
+#include <stdio.h>
+
+#include "storage/text.h"
+
+enum format {
+    FORMAT_TABLE,
+    FORMAT_JSON,
+    FORMAT_CSV,
+};
+
+struct output {
+    FILE *file;
+    const char *name;
+    enum format format;
+    struct buffer pending;
+    int error;
+    bool is_terminal;
+    bool has_colour;
+    bool has_unicode;
+    size_t width;
+    void (*before_write)(void); /* clears a progress line from the same terminal */
+};
+
+/* A path of NULL or "-" is standard output. */
+int output_open(struct output *output, const char *path, enum format format);
+
+/* Writes out the pending bytes if there are many. Returns the first error so far. */
+int output_pass(struct output *output);
+int output_close(struct output *output);
+
+/* Appends users' text with its control and direction characters spelled out, cut with "..." to
+ * `max_width` columns, and returns its width. */
+size_t terminal_add_text(struct buffer *out, struct text text, size_t max_width);
+
+/* 1234567 as 1,234,567, and an unknown count as such. Lasts until the end of the statement. */
+struct grouped {
+    char text[28];
+};
+struct grouped grouped(int64_t count);
+
+static inline const char *plural(int64_t count, const char *one, const char *many)
+{
+    return count == 1 ? one : many;
+}

@@ -1,0 +1,157 @@
+/* The view of a trace's runs, processes, counts and losses. */
+#include "tools/views/totals.h"
+
+static int list_runs(struct view *view, const struct sheet_style *style)
+{
+    static const char *const names[] = {"run_id",  "host", "started_ns", "ended_ns", "finished",
+                                        "channel", "io",   "on_full",    "clock"};
+    struct sheet sheet;
+
+    sheet_begin(&sheet, view->output, style, names, COUNT_OF(names));
+    for (size_t i = 1; i < view->trace->recordings.count; i++) {
+        const struct recording *recording = &view->trace->recordings.at[i];
+
+        if (!view->run || recording->run == view->run)
+            sheet_add(&sheet, (struct cell[]){
+                                  cell_text(recording->run_name), cell_text(recording->host),
+                                  cell_time(recording->started_ns), cell_time(recording->ended_ns),
+                                  cell_boolean(recording->finished), cell_text(recording->channel),
+                                  cell_text(recording->io), cell_text(recording->on_full),
+                                  cell_text(recording->clock)});
+    }
+    return sheet_end(&sheet);
+}
+
+static int list_processes(struct view *view, const struct sheet_style *style)
+{
+    static const char *const names[] = {"run_id",     "host",     "pid",    "ppid",    "events",
+                                        "spans",      "gauges",   "stored", "dropped", "expired",
+                                        "started_ns", "ended_ns", "labels", "command"};
+    const struct trace *trace = view->trace;
+    struct sheet sheet;
+    size_t loss = 0;
+
+    sheet_begin(&sheet, view->output, style, names, COUNT_OF(names));
+    for (size_t i = 1; i < trace->processes.count; i++) {
+        const struct process *process = &trace->processes.at[i];
+        const struct recording *recording = trace_recording(trace, process);
+        int64_t dropped = 0;
+
+        for (; loss < trace->losses.count && trace->losses.at[loss].process == i; loss++) {
+            if (trace->losses.at[loss].is_drop)
+                loss_add_to(&trace->losses.at[loss], &dropped);
+        }
+        if (view_wants_process(view, process))
+            sheet_add(&sheet, (struct cell[]){
+                                  cell_text(recording->run_name), cell_text(recording->host),
+                                  cell_integer(process->pid), cell_integer(process->ppid),
+                                  cell_integer(process->events), cell_integer(process->spans),
+                                  cell_integer(process->gauges),
+                                  cell_integer(process->events + process->spans + process->gauges),
+                                  cell_integer(dropped), cell_integer(process->expired),
+                                  cell_time(process->started_ns), cell_time(process->ended_ns),
+                                  cell_json(process->labels), cell_text(process->command)});
+    }
+    return sheet_end(&sheet);
+}
+
+static int list_losses(struct view *view, const struct sheet_style *style)
+{
+    static const char *const names[] = {"run_id", "host", "pid", "cause", "count"};
+    const struct trace *trace = view->trace;
+    struct sheet sheet;
+
+    sheet_begin(&sheet, view->output, style, names, COUNT_OF(names));
+    for (size_t i = 0; i < trace->losses.count; i++) {
+        const struct loss *loss = &trace->losses.at[i];
+        const struct process *process = &trace->processes.at[loss->process];
+        const struct recording *recording = trace_recording(trace, process);
+
+        if (view_wants_process(view, process))
+            sheet_add(&sheet,
+                      (struct cell[]){cell_text(recording->run_name), cell_text(recording->host),
+                                      cell_integer(process->pid), cell_text(loss->cause),
+                                      cell_integer(loss->count)});
+    }
+    return sheet_end(&sheet);
+}
+
+static int list_sources(struct view *view, const struct sheet_style *style)
+{
+    static const char *const names[] = {"path", "lines", "skipped_lines"};
+    struct sheet sheet;
+
+    sheet_begin(&sheet, view->output, style, names, COUNT_OF(names));
+    for (size_t i = 1; i < view->trace->sources.count; i++) {
+        const struct source *source = &view->trace->sources.at[i];
+
+        sheet_add(&sheet, (struct cell[]){cell_text(source->path), cell_integer(source->lines),
+                                          cell_integer(source->skipped_lines)});
+    }
+    return sheet_end(&sheet);
+}
+
+static int list_skipped_lines(struct view *view, const struct sheet_style *style)
+{
+    static const char *const names[] = {"path", "line", "reason"};
+    struct sheet sheet;
+
+    sheet_begin(&sheet, view->output, style, names, COUNT_OF(names));
+    for (size_t i = 1; i < view->trace->sources.count; i++) {
+        const struct source *source = &view->trace->sources.at[i];
+
+        for (size_t j = 0; j < source->first_skipped.count; j++)
+            sheet_add(&sheet, (struct cell[]){cell_text(source->path),
+                                              cell_integer(source->first_skipped.at[j].line),
+                                              cell_text(source->first_skipped.at[j].reason)});
+    }
+    return sheet_end(&sheet);
+}
+
+static const struct {
+    const char *key;
+    const char *title;
+    int (*list)(struct view *view, const struct sheet_style *style);
+    const char *const *table_columns;
+} sections[] = {
+    {"runs", "Runs", list_runs,
+     (const char *const[]){"run_id", "host", "started_ns", "ended_ns", "io", "on_full", "clock",
+                           NULL}},
+    {"processes", "Processes", list_processes,
+     (const char *const[]){"run_id", "pid", "events", "spans", "gauges", "dropped", "labels",
+                           "command", NULL}},
+    {"losses", "Losses", list_losses, NULL},
+    {"sources", "Imported files", list_sources, NULL},
+    {"skipped", "Skipped lines", list_skipped_lines, NULL},
+};
+
+int view_info(struct view *view)
+{
+    struct output *output = view->output;
+    bool is_json = output->format == FORMAT_JSON;
+    struct totals totals;
+    int error = totals_of_view(view, &totals);
+
+    if (error || output->format == FORMAT_CSV)
+        return error ? error : list_processes(view, NULL);
+    if (is_json) {
+        totals_begin_document(&totals, output);
+    } else {
+        totals_describe(&totals, &output->pending);
+        buffer_printf(&output->pending, "; %s%s dropped, %s %s skipped\n",
+                      grouped(totals.dropped).text, totals.dropped == HT_NO_VALUE ? " events" : "",
+                      grouped(totals.skipped_lines).text,
+                      plural(totals.skipped_lines, "line", "lines"));
+    }
+    for (size_t i = 0; i < COUNT_OF(sections); i++) {
+        if (is_json)
+            document_key(output, sections[i].key, false);
+        sections[i].list(view,
+                         &(struct sheet_style){.title = sections[i].title,
+                                               .only = is_json ? NULL : sections[i].table_columns,
+                                               .is_nested = true});
+    }
+    if (is_json)
+        document_end(output);
+    return output->error;
+}

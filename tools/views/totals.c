@@ -1,0 +1,158 @@
+/* Adds up the books of a trace's processes. */
+#include "tools/views/totals.h"
+
+#include "storage/scan.h"
+
+static const struct {
+    const char *cause;
+    const char *things;
+    const char *explanation;
+} causes[] = {
+    {"ring_full", "events", "a ring was full; raise --shm-budget, or use --on-full wait"},
+    {"no_shared_memory", "events",
+     "no shared memory could be had; enlarge /dev/shm or --shm-budget"},
+    {"reentry", "events", "a signal handler recorded while its thread was recording"},
+    {"bad_call", "events", "a recording call had an argument of the wrong type"},
+    {"bad_record", "events", "a time or duration was out of range, or a ring was overwritten"},
+    {"unknown_name", "events", "a name was never interned, or shared memory had no room for it"},
+    {"too_many_names", "events", "the trace has no room for more distinct names"},
+    {"damaged", "events", "a ring or the spool was overwritten"},
+    {"rings_gone", "events",
+     "the collector was killed, and shared memory was lost before recovery"},
+    {"span_end", "span ends", "there was no room for them; those spans show as unfinished"},
+    {"bad_span_end", "span ends", "they were damaged; those spans show as unfinished"},
+    {"label", "labels", "they were malformed, too long or too many"},
+};
+
+static bool is_within(const struct trace *trace, const struct process *process, uint32_t run,
+                      int64_t recording)
+{
+    return recording ? process->recording == recording
+                     : !run || trace_recording(trace, process)->run == run;
+}
+
+struct totals totals_of(const struct trace *trace, uint32_t run, int64_t recording)
+{
+    struct totals totals = {.runs = run || recording ? run < trace->runs.count
+                                                     : (int64_t)trace->runs.count - 1};
+
+    for (size_t i = 1; i < trace->processes.count; i++) {
+        const struct process *process = &trace->processes.at[i];
+
+        if (!is_within(trace, process, run, recording))
+            continue;
+        totals.processes += process->serial != 0; /* 0 only gathers losses */
+        totals.events += process->events;
+        totals.spans += process->spans;
+        totals.gauges += process->gauges;
+        totals.expired += process->expired;
+    }
+    for (size_t i = 0; i < trace->losses.count; i++) {
+        const struct loss *loss = &trace->losses.at[i];
+
+        if (is_within(trace, &trace->processes.at[loss->process], run, recording))
+            loss_add_to(loss, loss->is_drop                             ? &totals.dropped
+                              : text_equals(loss->cause, TEXT("label")) ? &totals.lost_labels
+                                                                        : &totals.lost_span_ends);
+    }
+    for (size_t i = 1; !recording && i < trace->sources.count; i++)
+        totals.skipped_lines += trace->sources.at[i].skipped_lines;
+    return totals;
+}
+
+struct counting {
+    const struct view *view;
+    int64_t counts[ENTRY_SPAN + 1];
+};
+
+static int count_entry(struct entry *entry, void *context)
+{
+    struct counting *counting = context;
+
+    counting->counts[entry->kind] += view_wants_entry(counting->view, entry);
+    return 0;
+}
+
+int totals_of_view(struct view *view, struct totals *totals)
+{
+    const struct query_filter *filter = &view->options->filter;
+    struct counting counting = {.view = view};
+    int error;
+
+    *totals = totals_of(view->trace, view->run, 0);
+    if (!filter->request.at && !view->stage && filter->since_ns == INT64_MIN &&
+        filter->until_ns == INT64_MAX)
+        return 0;
+    error =
+        scan_entries(view->trace, &(struct scan){filter->request, false, view->options->progress},
+                     count_entry, &counting);
+    totals->events = counting.counts[ENTRY_EVENT];
+    totals->spans = counting.counts[ENTRY_SPAN];
+    totals->gauges = counting.counts[ENTRY_GAUGE];
+    return error;
+}
+
+void totals_describe(const struct totals *totals, struct buffer *out)
+{
+    buffer_printf(out, "%s %s", grouped(totals->events).text,
+                  plural(totals->events, "event", "events"));
+    if (totals->spans)
+        buffer_printf(out, "%s %s %s", totals->gauges ? "," : " and", grouped(totals->spans).text,
+                      plural(totals->spans, "span", "spans"));
+    if (totals->gauges)
+        buffer_printf(out, " and %s gauge %s", grouped(totals->gauges).text,
+                      plural(totals->gauges, "value", "values"));
+    buffer_printf(out, " from %s %s", grouped(totals->processes).text,
+                  plural(totals->processes, "process", "processes"));
+}
+
+void totals_begin_document(const struct totals *totals, struct output *output)
+{
+    document_key(output, "events", true);
+    buffer_add_integer(&output->pending, totals->events);
+    document_field(output, "spans", cell_integer(totals->spans));
+    document_field(output, "gauges", cell_integer(totals->gauges));
+    document_field(output, "dropped", cell_integer(totals->dropped));
+    document_field(output, "expired", cell_integer(totals->expired));
+    document_field(output, "lost_span_ends", cell_integer(totals->lost_span_ends));
+    document_field(output, "lost_labels", cell_integer(totals->lost_labels));
+    document_field(output, "skipped_lines", cell_integer(totals->skipped_lines));
+}
+
+void totals_describe_losses(const struct trace *trace, uint32_t run, int64_t recording,
+                            struct buffer *lines)
+{
+    struct totals totals = totals_of(trace, run, recording);
+
+    for (size_t cause = 0; cause < COUNT_OF(causes); cause++) {
+        int64_t count = 0;
+
+        for (size_t i = 0; i < trace->losses.count; i++) {
+            const struct loss *loss = &trace->losses.at[i];
+
+            if (text_equals(loss->cause, text_of(causes[cause].cause)) &&
+                is_within(trace, &trace->processes.at[loss->process], run, recording))
+                loss_add_to(loss, &count);
+        }
+        if (count)
+            buffer_printf(lines, "dropped %s %.*s (%s): %s\n", grouped(count).text,
+                          (int)strlen(causes[cause].things) - (count == 1), causes[cause].things,
+                          causes[cause].cause, causes[cause].explanation);
+    }
+    if (totals.skipped_lines)
+        buffer_printf(lines, "skipped %s bad %s of input; `hoptrace info` says where\n",
+                      grouped(totals.skipped_lines).text,
+                      plural(totals.skipped_lines, "line", "lines"));
+}
+
+const char *take_line(struct buffer *lines, size_t *offset)
+{
+    char *line = *offset < lines->count ? lines->at + *offset : NULL;
+    char *end = line ? memchr(line, '\n', lines->count - *offset) : NULL;
+
+    if (!end)
+        return NULL;
+    *end = '\0';
+    *offset += (size_t)(end - line) + 1;
+    return line;
+}
