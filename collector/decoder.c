@@ -5,12 +5,12 @@
 
 #include "collector/details.h"
 #include "collector/timebase.h"
-#include "proto/hash.h"
 #include "storage/dictionary.h"
 #include "storage/shapes.h"
 
 enum {
-    CACHED_SHAPES = 256
+    SEEN_MAX = 1 << 14,
+    SEEN_DETAILS_MAX_BYTES = 256,
 };
 
 static const struct {
@@ -22,16 +22,16 @@ static const struct {
     [HT_LOSS_SPAN_END] = {"span_end", false},  [HT_LOSS_LABEL] = {"label", false},
 };
 
-/* An event with no details has the same shape whenever its type, name and stage are the same. */
-struct cached_shape {
-    uint64_t key;
+/* What a record came to, for the next with the same type, name, stage and details. */
+struct seen {
     uint32_t shape;
+    int64_t chunk_id;
 };
 
 struct producer {
     uint32_t process;
     struct name_table names;
-    struct cached_shape shapes[CACHED_SHAPES];
+    uint32_t number;
 };
 
 struct decoder {
@@ -39,6 +39,8 @@ struct decoder {
     const struct recording *recording;
     struct dictionary serials; /* their numbers index `producers` */
     ARRAY(struct producer *) producers;
+    struct dictionary seen_numbers; /* their numbers index `seen` */
+    ARRAY(struct seen) seen;
     struct details details;
     struct buffer scratch;
     struct timebase timebase;
@@ -67,6 +69,7 @@ static void forget_all(struct decoder *decoder)
     while (decoder->producers.count)
         forget(&decoder->producers.at[--decoder->producers.count]);
     dictionary_clear(&decoder->serials);
+    dictionary_clear(&decoder->seen_numbers);
 }
 
 void decoder_free(struct decoder *decoder)
@@ -76,6 +79,8 @@ void decoder_free(struct decoder *decoder)
     forget_all(decoder);
     dictionary_free(&decoder->serials);
     array_free(&decoder->producers);
+    dictionary_free(&decoder->seen_numbers);
+    array_free(&decoder->seen);
     details_free(&decoder->details);
     buffer_free(&decoder->scratch);
     free(decoder);
@@ -97,6 +102,7 @@ static struct producer **find_producer(struct decoder *decoder, uint64_t serial)
     producer = &decoder->producers.at[number - 1];
     if (!*producer) {
         *producer = allocate_zeroed(sizeof(**producer));
+        (*producer)->number = number;
         (*producer)->process =
             writer_process(decoder->writer, decoder->recording, (int64_t)(serial & INT64_MAX));
     }
@@ -233,18 +239,34 @@ static int read_texts(struct decoder *decoder, const struct producer *producer,
     return details_decode(&decoder->details, &producer->names, record, hop, name, entry);
 }
 
+static void remember(struct decoder *decoder, uint64_t key, struct text details,
+                     const struct entry *entry)
+{
+    uint32_t number;
+
+    if (decoder->seen_numbers.entries.count == SEEN_MAX)
+        dictionary_clear(&decoder->seen_numbers);
+    number = dictionary_add(&decoder->seen_numbers, key, details);
+    array_extend(&decoder->seen, number);
+    decoder->seen.at[number - 1] = (struct seen){entry->shape, entry->chunk_id};
+}
+
 /* Returns the cause if the record cannot be stored. */
-static const char *take_record(struct decoder *decoder, struct producer *producer,
+static const char *take_record(struct decoder *decoder, const struct producer *producer,
                                const struct ht_decoded *record, int *error)
 {
     const struct ht_record *header = &record->header;
+    struct text details = {(const char *)record->details.at,
+                           (size_t)(record->details.end - record->details.at)};
     bool is_hop = header->type == HT_RECORD_SENT || header->type == HT_RECORD_RECEIVED;
     bool is_chunk = is_hop && record->words[0] != HT_NO_VALUE;
-    uint64_t key = (uint64_t)header->type << 40 | (uint64_t)is_chunk << 32 |
-                   (uint64_t)header->name << 16 | header->stage;
-    struct cached_shape *cached = &producer->shapes[ht_hash_mix(0, key) % CACHED_SHAPES];
-    bool is_bare = record->details.at == record->details.end && !(header->flags & HT_RECORD_CUT) &&
-                   !(is_chunk && record->words[0] < CHUNK_HASH_LIMIT);
+    /* A span's row holds its own metadata, so only one without details is like the last. */
+    bool may_recur = details.bytes <= (header->type < HT_RECORD_BEGIN ? SEEN_DETAILS_MAX_BYTES : 0) &&
+                     !(header->flags & HT_RECORD_CUT) &&
+                     !(is_chunk && record->words[0] < CHUNK_HASH_LIMIT);
+    uint64_t key = (uint64_t)producer->number << 36 | (uint64_t)header->type << 33 |
+                   (uint64_t)is_chunk << 32 | (uint64_t)header->name << 16 | header->stage;
+    uint32_t seen = may_recur ? dictionary_find(&decoder->seen_numbers, key, details) : 0;
     struct entry entry = {.process = producer->process, .tid = header->tid};
     int result = 0;
 
@@ -252,20 +274,21 @@ static const char *take_record(struct decoder *decoder, struct producer *produce
         return "bad_record";
     entry.request =
         text_sanitize((struct text){record->request_id, header->request_bytes}, &decoder->scratch);
-    entry.chunk_id = is_chunk ? record->words[0] : HT_NO_VALUE;
-    if (is_bare && cached->key == key)
-        entry.shape = cached->shape;
-    else
+    if (seen) {
+        entry.shape = decoder->seen.at[seen - 1].shape;
+        entry.chunk_id = is_chunk ? record->words[0] : decoder->seen.at[seen - 1].chunk_id;
+    } else {
         result = read_texts(decoder, producer, record,
                             is_hop ? hop_event_for(header->type == HT_RECORD_SENT, is_chunk) : NULL,
                             &entry);
+    }
     if (result)
         return result == -ENOENT ? "unknown_name" : "bad_record";
     result = writer_add(decoder->writer, &entry);
     if (result == -E2BIG)
         return "too_many_names";
-    if (is_bare && (entry.shape || entry.kind == ENTRY_SPAN_END))
-        *cached = (struct cached_shape){key, entry.shape};
+    if (may_recur && !seen && (entry.shape || entry.kind == ENTRY_SPAN_END))
+        remember(decoder, key, details, &entry);
     *error = result;
     return NULL;
 }

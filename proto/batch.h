@@ -58,7 +58,8 @@ _Static_assert(sizeof(struct ht_spool_header) == 192, "the spool layout is fixed
 _Static_assert(sizeof(struct ht_batch) == 40, "the spool layout is fixed");
 _Static_assert(sizeof(struct ht_process_state) == 96, "the spool layout is fixed");
 
-/* CRC-32C. */
+/* The CRC-32C of the CRC-32Cs of four equal parts, followed by the 0 to 31 bytes left over. One
+ * CRC of the whole would wait on each instruction's result, at a third of the speed. */
 uint32_t ht_checksum(const void *data, size_t bytes);
 uint32_t ht_checksum_portable(const void *data, size_t bytes);
 

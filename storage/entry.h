@@ -29,8 +29,8 @@ struct entry {
     struct text name;
     struct text metadata; /* stored JSON; absent means {} */
 
-    /* The writer sets the shape of a span, and of an event whose metadata recurs. Given back, it
-     * stands in for the stage, the name and, with any chunk id, the event's metadata. */
+    /* The writer sets these; the shape stays 0 for an event or gauge whose metadata it keeps in the
+     * row. Given back, with any chunk id, a shape stands in for stage, name and that metadata. */
     uint32_t shape;
     int64_t chunk_id;
 

@@ -337,9 +337,10 @@ static int stage(struct writer *writer, struct entry *entry, struct tally *tally
         return writer->database->error
                    ? writer->database->error
                    : fail(E2BIG, "more than %d distinct stages and names", HT_SHAPES_MAX);
+    entry->shape = shape.has_metadata || entry->kind == ENTRY_SPAN ? shape.id : 0;
+    entry->chunk_id = shape.chunk_id;
     if (entry->kind == ENTRY_SPAN) {
         stage_span(writer, entry, tally->run, shape.id);
-        entry->shape = shape.id;
         return 0;
     }
     if (!shape.has_metadata)
@@ -357,7 +358,6 @@ static int stage(struct writer *writer, struct entry *entry, struct tally *tally
                                                         thread_id(writer, entry), metadata};
     if (entry->request.bytes)
         tally->marks |= writer->shapes.marks.at[shape.id];
-    entry->shape = shape.has_metadata ? shape.id : 0;
     return 0;
 }
 

@@ -125,8 +125,12 @@ static PyObject *spell_out(PyObject *text)
 
 PyObject *convert_text(PyObject *object)
 {
-    PyObject *text = PyUnicode_Check(object) ? PyUnicode_FromObject(object) : PyObject_Str(object);
+    PyObject *text;
 
+    if (PyUnicode_CheckExact(object) && PyUnicode_IS_COMPACT_ASCII(object) &&
+        strlen(PyUnicode_DATA(object)) == (size_t)PyUnicode_GET_LENGTH(object))
+        return Py_NewRef(object);
+    text = PyUnicode_Check(object) ? PyUnicode_FromObject(object) : PyObject_Str(object);
     if (text && !is_c_string(text))
         Py_SETREF(text, spell_out(text));
     if (!text)

@@ -1,6 +1,8 @@
 /* Walks metadata once. It holds its own references, since user code can change what it walks. */
 #include "client/python/pack.h"
 
+#include <msgpack.h>
+
 #include "client/python/convert.h"
 #include "proto/limits.h"
 #include "proto/record.h"
@@ -14,41 +16,47 @@ enum {
     CONTAINER_MAX_ITEMS = UINT16_MAX,
 };
 
-static int append(void *context, const char *data, size_t bytes)
+__attribute__((noinline)) static bool make_room(struct pack *pack, size_t bytes)
+{
+    char *whole = pack->at == pack->first ? PyMem_Malloc(HT_METADATA_MAX_BYTES) : NULL;
+
+    if (whole) {
+        pack->at = memcpy(whole, pack->first, pack->bytes);
+        pack->capacity = HT_METADATA_MAX_BYTES;
+    }
+    pack->has_failed |= pack->bytes + bytes > pack->capacity;
+    return !pack->has_failed;
+}
+
+HT_INLINE int append(void *context, const char *data, size_t bytes)
 {
     struct pack *pack = context;
 
-    if (pack->bytes + bytes > pack->capacity) {
-        char *whole = pack->at == pack->first ? PyMem_Malloc(HT_METADATA_MAX_BYTES) : NULL;
-
-        if (whole) {
-            pack->at = memcpy(whole, pack->first, pack->bytes);
-            pack->capacity = HT_METADATA_MAX_BYTES;
-        }
-        if (pack->bytes + bytes > pack->capacity) {
-            pack->has_failed = true;
-            return -1;
-        }
-    }
+    if (pack->bytes + bytes > pack->capacity && !make_room(pack, bytes))
+        return -1;
     memcpy(pack->at + pack->bytes, data, bytes);
     pack->bytes += bytes;
     return 0;
 }
+
+/* Made anew for each call, a packer's callback is a constant, which the compiler inlines. */
+#define PACKER(pack) (&(msgpack_packer){pack, append})
+#define FLATTEN __attribute__((flatten))
 
 static size_t room(const struct pack *pack)
 {
     return pack->limit > pack->bytes && !pack->has_failed ? pack->limit - pack->bytes : 0;
 }
 
-static void pack_bytes(struct pack *pack, const char *text, size_t bytes, size_t limit)
+FLATTEN static void pack_bytes(struct pack *pack, const char *text, size_t bytes, size_t limit)
 {
     if (bytes > limit) {
         pack->is_cut = true;
         for (bytes = limit; bytes > 0 && (text[bytes] & 0xc0) == 0x80;)
             bytes--;
     }
-    msgpack_pack_str(&pack->packer, bytes);
-    msgpack_pack_str_body(&pack->packer, text, bytes);
+    msgpack_pack_str(PACKER(pack), bytes);
+    msgpack_pack_str_body(PACKER(pack), text, bytes);
 }
 
 static void pack_literal(struct pack *pack, const char *text)
@@ -56,7 +64,7 @@ static void pack_literal(struct pack *pack, const char *text)
     pack_bytes(pack, text, strlen(text), SUMMARY_TEXT_MAX_BYTES);
 }
 
-static void pack_text(struct pack *pack, PyObject *text, size_t limit)
+static void pack_any_text(struct pack *pack, PyObject *text, size_t limit)
 {
     /* Python keeps a string's UTF-8 form for good, so do not have it make one of a huge string. */
     PyObject *part = (size_t)PyUnicode_GET_LENGTH(text) > limit
@@ -79,8 +87,16 @@ static void pack_text(struct pack *pack, PyObject *text, size_t limit)
     Py_XDECREF(part);
 }
 
+HT_INLINE void pack_text(struct pack *pack, PyObject *text, size_t limit)
+{
+    if (PyUnicode_IS_COMPACT_ASCII(text))
+        pack_bytes(pack, PyUnicode_DATA(text), (size_t)PyUnicode_GET_LENGTH(text), limit);
+    else
+        pack_any_text(pack, text, limit);
+}
+
 /* Packs what str() or repr() gave for the object, taking the reference, or says that it failed. */
-static void pack_description(struct pack *pack, PyObject *object, PyObject *text, size_t limit)
+__attribute__((noinline)) static void pack_description(struct pack *pack, PyObject *object, PyObject *text, size_t limit)
 {
     char fallback[SUMMARY_TEXT_MAX_BYTES];
 
@@ -94,7 +110,7 @@ static void pack_description(struct pack *pack, PyObject *object, PyObject *text
     pack_literal(pack, fallback);
 }
 
-static void pack_integer(struct pack *pack, PyObject *integer)
+FLATTEN static void pack_integer(struct pack *pack, PyObject *integer)
 {
     int overflow;
     long long value = PyLong_AsLongLongAndOverflow(integer, &overflow);
@@ -102,10 +118,10 @@ static void pack_integer(struct pack *pack, PyObject *integer)
     size_t bytes = digits ? (size_t)PyUnicode_GET_LENGTH(digits) : 0;
 
     if (!overflow) {
-        msgpack_pack_long_long(&pack->packer, value);
+        msgpack_pack_long_long(PACKER(pack), value);
     } else if (digits && bytes <= room(pack)) {
-        msgpack_pack_ext(&pack->packer, bytes, HT_MSGPACK_BIG_INTEGER);
-        msgpack_pack_ext_body(&pack->packer, PyUnicode_AsUTF8(digits), bytes);
+        msgpack_pack_ext(PACKER(pack), bytes, HT_MSGPACK_BIG_INTEGER);
+        msgpack_pack_ext_body(PACKER(pack), PyUnicode_AsUTF8(digits), bytes);
     } else {
         /* Python refuses to spell out more than 4300 digits. */
         pack->is_cut = true;
@@ -119,13 +135,13 @@ static bool pack_scalar(struct pack *pack, PyObject *value)
     if (PyUnicode_Check(value))
         pack_text(pack, value, room(pack));
     else if (value == Py_None)
-        msgpack_pack_nil(&pack->packer);
+        msgpack_pack_nil(PACKER(pack));
     else if (PyBool_Check(value))
-        (value == Py_True ? msgpack_pack_true : msgpack_pack_false)(&pack->packer);
+        (value == Py_True ? msgpack_pack_true : msgpack_pack_false)(PACKER(pack));
     else if (PyLong_Check(value))
         pack_integer(pack, value);
     else if (PyFloat_Check(value))
-        msgpack_pack_double(&pack->packer, PyFloat_AS_DOUBLE(value));
+        msgpack_pack_double(PACKER(pack), PyFloat_AS_DOUBLE(value));
     else
         return false;
     return true;
@@ -159,7 +175,7 @@ static void pack_sequence(struct pack *pack, PyObject *sequence, int depth)
     size_t header = pack->bytes;
     size_t count = 0;
 
-    msgpack_pack_array(&pack->packer, declared);
+    msgpack_pack_array(PACKER(pack), declared);
     for (; count < declared && (Py_ssize_t)count < PySequence_Fast_GET_SIZE(sequence) && room(pack);
          count++) {
         PyObject *item = Py_NewRef(PySequence_Fast_GET_ITEM(sequence, (Py_ssize_t)count));
@@ -190,7 +206,7 @@ static void pack_dict(struct pack *pack, PyObject *dict, int depth, const struct
     PyObject *key, *value;
     size_t count = 0;
 
-    msgpack_pack_map(&pack->packer, declared);
+    msgpack_pack_map(PACKER(pack), declared);
     for (; count < extra_count; count++) {
         pack_literal(pack, extras[count].key);
         pack_value(pack, extras[count].value, depth + 1);
@@ -209,7 +225,8 @@ static void pack_dict(struct pack *pack, PyObject *dict, int depth, const struct
             pack->limit -= room(pack) / 8;
         if (!pack_scalar(pack, key))
             pack_description(pack, key, PyObject_Str(key), room(pack));
-        pack_value(pack, value, depth + 1);
+        if (!pack_scalar(pack, value))
+            pack_value(pack, value, depth + 1);
         pack->limit = limit;
         count++;
         Py_DECREF(key);
@@ -260,16 +277,16 @@ static void pack_shape(struct pack *pack, PyObject *shape)
     Py_ssize_t count = PyTuple_GET_SIZE(shape);
 
     count = count < SHAPE_MAX_DIMENSIONS ? count : SHAPE_MAX_DIMENSIONS;
-    msgpack_pack_array(&pack->packer, (size_t)count);
+    msgpack_pack_array(PACKER(pack), (size_t)count);
     for (Py_ssize_t i = 0; i < count; i++) {
         int64_t size;
 
         /* A symbolic size stays unknown, since asking for its value would fix it. */
         if (PyLong_Check(PyTuple_GET_ITEM(shape, i)) &&
             convert_integer(PyTuple_GET_ITEM(shape, i), &size))
-            msgpack_pack_int64(&pack->packer, size);
+            msgpack_pack_int64(PACKER(pack), size);
         else
-            msgpack_pack_nil(&pack->packer);
+            msgpack_pack_nil(PACKER(pack));
     }
 }
 
@@ -278,16 +295,16 @@ static void pack_summary(struct pack *pack, PyObject *value, PyObject *shape, Py
     const char *type = Py_TYPE(value)->tp_name;
     PyObject *device = attribute(value, "device");
 
-    msgpack_pack_map(&pack->packer, 5);
+    msgpack_pack_map(PACKER(pack), 5);
     pack_literal(pack, "__tensor_summary__");
-    msgpack_pack_true(&pack->packer);
+    msgpack_pack_true(PACKER(pack));
     pack_literal(pack, "type");
     pack_literal(pack, strrchr(type, '.') ? strrchr(type, '.') + 1 : type);
     pack_literal(pack, "shape");
     if (shape)
         pack_shape(pack, shape);
     else
-        msgpack_pack_nil(&pack->packer);
+        msgpack_pack_nil(PACKER(pack));
     pack_literal(pack, "dtype");
     pack_description(pack, dtype, PyObject_Str(dtype), SUMMARY_TEXT_MAX_BYTES);
     pack_literal(pack, "device");
@@ -296,7 +313,7 @@ static void pack_summary(struct pack *pack, PyObject *value, PyObject *shape, Py
     else if (inherits_from(value, "numpy.ndarray"))
         pack_literal(pack, "cpu");
     else
-        msgpack_pack_nil(&pack->packer);
+        msgpack_pack_nil(PACKER(pack));
     Py_XDECREF(device);
 }
 
@@ -377,7 +394,6 @@ void pack_metadata(struct pack *pack, PyObject *metadata, const struct extra_key
     pack->capacity = sizeof(pack->first);
     pack->limit = PACK_LIMIT_BYTES;
     pack->is_cut = pack->has_failed = false;
-    msgpack_packer_init(&pack->packer, pack, append);
     if (extra_count || (dict && PyDict_GET_SIZE(dict)))
         pack_dict(pack, dict, 0, extras, extra_count);
     if (pack->has_failed || (metadata && !dict)) {

@@ -3,12 +3,10 @@
 
 #include <Python.h>
 
-#include <msgpack.h>
 #include <stdbool.h>
 
 /* It lives on the caller's stack, since a __repr__ may record too, or let another thread run. */
 struct pack {
-    msgpack_packer packer;
     char *at;
     size_t bytes;
     size_t capacity;
