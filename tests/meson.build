@@ -1,5 +1,16 @@
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
+    foreach name : ['batch', 'containers', 'json', 'quantity', 'record', 'ring', 'spool',
+                    'statistics', 'timebase']
+        test(name,
+             executable('test_' + name, 'unit/test_@0@.c'.format(name),
+                        dependencies: [tools, collector, cmocka]),
+             timeout: 120)
+    endforeach
+    executable('worker', 'programs/worker.c', dependencies: [hoptrace_dep, system])
+    executable('worker-static', 'programs/worker.c', link_with: libhoptrace_static,
+               include_directories: include_directories('../client'), dependencies: system)
+    executable('without-io-uring', 'programs/without_io_uring.c')
 endif
 if get_option('bench')
     subdir('bench')

@@ -1,0 +1,75 @@
+"""Drop and wait modes, and the books that both keep."""
+
+import signal
+import time
+
+from product import SHM, WORKER, cli, column, record, rows, ticks, value, view
+
+
+def test_drops_are_counted_exactly_and_named_by_every_view(collect, worker, channel, io):
+    collector = collect("--shm-budget=2M", io)
+    process = worker()
+    collector.send_signal(signal.SIGSTOP)
+    assert process.ask(100_000)
+    assert sum(path.stat().st_size for path in SHM.glob(f"hoptrace.{channel}*")) <= 2 << 20
+    process.finish()
+    collector.send_signal(signal.SIGCONT)
+    summary = collector.finish(signal.SIGTERM)
+
+    ((stored, dropped),) = rows("SELECT stored, dropped FROM processes")
+    assert stored + dropped == 100_000
+    assert ticks() == list(range(stored))
+    assert view("info", "trace.db")["dropped"] == dropped > 0
+    loss = f"dropped {dropped:,} events (ring_full)"
+    assert loss in summary
+    assert loss in cli("report", "trace.db").stdout
+    for command in ("stages", "hops", "spans", "requests"):
+        assert loss in cli(command, "trace.db").stderr
+
+
+def test_wait_mode_outlasts_a_pause(collect, worker, io):
+    collector = collect("--shm-budget=256K", "--on-full=wait", io)
+    process = worker()
+    collector.send_signal(signal.SIGSTOP)
+    process.order(100_000)
+    time.sleep(0.5)
+    collector.send_signal(signal.SIGCONT)
+    assert process.answer()
+    collector.finish(signal.SIGINT)
+    assert ticks() == list(range(100_000))
+    assert value("SELECT dropped FROM processes") == 0
+
+
+def test_wait_mode_gives_up_on_a_stopped_collector(collect, worker):
+    collector = collect("--shm-budget=256K", "--on-full=wait")
+    collector.send_signal(signal.SIGSTOP)
+    assert worker().ask(100_000)
+    collector.send_signal(signal.SIGCONT)
+    collector.finish(signal.SIGINT)
+    assert rows("SELECT stored + dropped, dropped > 0 FROM processes") == [(100_000, 1)]
+
+
+def test_a_span_that_began_in_a_full_ring_still_ends(collect, worker):
+    collector = collect("--shm-budget=256K")
+    collector.send_signal(signal.SIGSTOP)
+    worker("spans", 50_000).finish()
+    collector.send_signal(signal.SIGCONT)
+    collector.finish(signal.SIGINT)
+    assert rows("SELECT stored + dropped, dropped > 0 FROM processes") == [(50_000, 1)]
+    assert value("SELECT count(*) - count(duration_ns) FROM spans") == 0
+
+
+def test_a_thread_that_gets_no_ring_is_counted(collect, worker):
+    collector = collect("--shm-budget=256K")
+    processes = [worker() for _ in range(5)]
+    assert all(process.ask(10) for process in processes)
+    collector.finish(signal.SIGINT)
+    assert column("SELECT stored + dropped FROM processes") == [10] * 5
+    assert set(column("SELECT cause FROM losses")) == {"no_shared_memory"}
+
+
+def test_a_burst_over_several_spool_segments_is_whole(io):
+    record(WORKER, "threads", 1, 1_800_000, options=[io])
+    assert rows(
+        "SELECT count(*), sum(json_extract(metadata, '$.chunk_id')), min(event_name) FROM events"
+    ) == [(1_800_000, sum(range(1_800_000)), "tick")]
