@@ -261,9 +261,9 @@ static const char *take_record(struct decoder *decoder, const struct producer *p
     bool is_hop = header->type == HT_RECORD_SENT || header->type == HT_RECORD_RECEIVED;
     bool is_chunk = is_hop && record->words[0] != HT_NO_VALUE;
     /* A span's row holds its own metadata, so only one without details is like the last. */
-    bool may_recur = details.bytes <= (header->type < HT_RECORD_BEGIN ? SEEN_DETAILS_MAX_BYTES : 0) &&
-                     !(header->flags & HT_RECORD_CUT) &&
-                     !(is_chunk && record->words[0] < CHUNK_HASH_LIMIT);
+    bool may_recur =
+        details.bytes <= (header->type < HT_RECORD_BEGIN ? SEEN_DETAILS_MAX_BYTES : 0) &&
+        !(header->flags & HT_RECORD_CUT) && !(is_chunk && record->words[0] < CHUNK_HASH_LIMIT);
     uint64_t key = (uint64_t)producer->number << 36 | (uint64_t)header->type << 33 |
                    (uint64_t)is_chunk << 32 | (uint64_t)header->name << 16 | header->stage;
     uint32_t seen = may_recur ? dictionary_find(&decoder->seen_numbers, key, details) : 0;

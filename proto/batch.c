@@ -3,7 +3,9 @@
 
 #include <string.h>
 
-enum { LANES = 4 };
+enum {
+    LANES = 4
+};
 
 static uint32_t crc_by_table(const unsigned char *at, size_t bytes, uint32_t crc)
 {

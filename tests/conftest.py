@@ -83,5 +83,5 @@ def collect(start, channel):
 
 @pytest.fixture(params=["auto", "poll"])
 def io(request):
-    """Both back ends. test_backends.py checks that auto is io_uring wherever the kernel has it."""
+    """Both back ends. c/test_collect.py checks that auto is io_uring wherever the kernel has it."""
     return f"--io={request.param}"

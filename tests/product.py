@@ -117,7 +117,9 @@ def write_events(events, path="events.jsonl"):
 
 
 def exported(*words):
-    return [json.loads(line) for line in cli("export", *words, "--to=jsonl").stdout.split("\n")[:-1]]
+    return [
+        json.loads(line) for line in cli("export", *words, "--to=jsonl").stdout.split("\n")[:-1]
+    ]
 
 
 def pick(found, *keys):

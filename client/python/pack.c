@@ -96,7 +96,8 @@ HT_INLINE void pack_text(struct pack *pack, PyObject *text, size_t limit)
 }
 
 /* Packs what str() or repr() gave for the object, taking the reference, or says that it failed. */
-__attribute__((noinline)) static void pack_description(struct pack *pack, PyObject *object, PyObject *text, size_t limit)
+__attribute__((noinline)) static void pack_description(struct pack *pack, PyObject *object,
+                                                       PyObject *text, size_t limit)
 {
     char fallback[SUMMARY_TEXT_MAX_BYTES];
 

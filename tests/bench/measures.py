@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 from statistics import median
 
-import hoptrace
 import lttng
 import synthetic
 from harness import (
@@ -25,6 +24,8 @@ from harness import (
     run,
     totals,
 )
+
+import hoptrace
 
 BURST_EVENTS = 10_000_000
 

@@ -112,7 +112,10 @@ def test_stamps_lie_within_50_microseconds_of_the_wall_clock(clock):
     for line, stamp in zip(bounds, stamps, strict=True):
         before, after = map(int, line.split())
         assert before - 50_000 <= stamp <= after + 50_000
-    assert view("info", "trace.db")["runs"][0]["clock"] in ("monotonic", clock.replace("auto", "tsc"))
+    assert view("info", "trace.db")["runs"][0]["clock"] in (
+        "monotonic",
+        clock.replace("auto", "tsc"),
+    )
 
 
 def test_attach_switches_channel(collect, channel):

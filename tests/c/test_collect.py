@@ -8,7 +8,20 @@ import sqlite3
 from pathlib import Path
 
 import pytest
-from product import BUILD, HOPTRACE, SHM, WORKER, cli, column, rows, run, ticks, value, view, wait_until
+from product import (
+    BUILD,
+    HOPTRACE,
+    SHM,
+    WORKER,
+    cli,
+    column,
+    rows,
+    run,
+    ticks,
+    value,
+    view,
+    wait_until,
+)
 
 
 def test_either_side_may_start_first_and_each_collector_is_a_run(collect, worker, channel):

@@ -37,7 +37,9 @@ def test_a_child_keeps_stage_and_labels_and_disowns_its_parents_span():
         ("around", "parent-stage", 1, None),
         ("in-child", "parent-stage", 0, None),
     ]
-    parent, child = rows("SELECT pid, ppid, labels, stored, dropped FROM processes ORDER BY started_ns")
+    parent, child = rows(
+        "SELECT pid, ppid, labels, stored, dropped FROM processes ORDER BY started_ns"
+    )
     assert child[1:] == (parent[0], '{"side":"parent"}', 1, 0)
     assert column("SELECT pid FROM spans ORDER BY start_ns") == [parent[0], child[0]]
 

@@ -69,9 +69,10 @@ def test_an_existing_trace_gains_a_run():
     for _ in range(3):
         cli("record", WORKER, "every_call")
     assert column("SELECT count(*) FROM events GROUP BY run_id") == [5, 5, 5]
-    assert column(
-        "SELECT s.run_id = p.run_id FROM spans s JOIN spans p ON p.id = s.parent_id"
-    ) == [1] * 6
+    assert (
+        column("SELECT s.run_id = p.run_id FROM spans s JOIN spans p ON p.id = s.parent_id")
+        == [1] * 6
+    )
 
 
 def test_a_command_that_cannot_run_leaves_no_trace():

@@ -89,4 +89,7 @@ def test_an_overwritten_ring_is_set_aside_and_others_are_whole(collect, worker, 
     collector.finish(signal.SIGTERM)
     assert ticks(f"pid = {scribbler.pid}") == list(range(50))
     assert ticks(f"pid = {bystander.pid}") == list(range(100))
-    assert dict(rows("SELECT pid, dropped FROM processes")) == {scribbler.pid: None, bystander.pid: 0}
+    assert dict(rows("SELECT pid, dropped FROM processes")) == {
+        scribbler.pid: None,
+        bystander.pid: 0,
+    }

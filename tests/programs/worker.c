@@ -48,7 +48,7 @@ static void wait_for_children(void)
 
 static void every_call(void)
 {
-    hoptrace_attr attrs[] = {hoptrace_int(N("i"), INT64_MIN),    hoptrace_double(N("d"), 0.25),
+    hoptrace_attr attrs[] = {hoptrace_int(N("i"), INT64_MIN),     hoptrace_double(N("d"), 0.25),
                              hoptrace_text(N("t"), "say \"hi\""), hoptrace_symbol(N("s"), N("sym")),
                              hoptrace_double(N("nan"), NAN),      hoptrace_text(N("none"), NULL)};
     hoptrace_span outer;
@@ -322,11 +322,24 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        SCENARIO(every_call), SCENARIO(bad_calls), SCENARIO(oversized), SCENARIO(threads),
-        SCENARIO(obey), SCENARIO(short_threads), SCENARIO(short_processes), SCENARIO(fork_in_span),
-        SCENARIO(fork_beside_threads), SCENARIO(then_exec), SCENARIO(killed),
-        SCENARIO(ends_in_other_threads), SCENARIO(end_before_begin), SCENARIO(overlapping_spans), SCENARIO(spans),
-        SCENARIO(signal_handlers), SCENARIO(clock_readings), SCENARIO(attaching),
+        SCENARIO(every_call),
+        SCENARIO(bad_calls),
+        SCENARIO(oversized),
+        SCENARIO(threads),
+        SCENARIO(obey),
+        SCENARIO(short_threads),
+        SCENARIO(short_processes),
+        SCENARIO(fork_in_span),
+        SCENARIO(fork_beside_threads),
+        SCENARIO(then_exec),
+        SCENARIO(killed),
+        SCENARIO(ends_in_other_threads),
+        SCENARIO(end_before_begin),
+        SCENARIO(overlapping_spans),
+        SCENARIO(spans),
+        SCENARIO(signal_handlers),
+        SCENARIO(clock_readings),
+        SCENARIO(attaching),
     };
 
     program = argv[0];

@@ -37,8 +37,9 @@ TEST(the_sort_is_stable_over_the_whole_range_of_keys)
         order_sort(&order);
         for (size_t i = 0; i < order.count; i++) {
             row_sum += order.at[i].row;
-            assert_true(i == 0 || order.at[i - 1].key < order.at[i].key ||
-                        (order.at[i - 1].key == order.at[i].key && order.at[i - 1].row < order.at[i].row));
+            assert_true(
+                i == 0 || order.at[i - 1].key < order.at[i].key ||
+                (order.at[i - 1].key == order.at[i].key && order.at[i - 1].row < order.at[i].row));
         }
         assert_int_equal(row_sum, count * (count - 1) / 2);
     }
@@ -63,7 +64,8 @@ TEST(bytes_that_are_not_utf8_are_spelled_out)
 {
     CLEANUP(buffer_free) struct buffer scratch = {0};
 
-    assert_text(text_sanitize(TEXT("caf\xc3\xa9 \xf0\x9f\x99\x82"), &scratch), "caf\xc3\xa9 \xf0\x9f\x99\x82");
+    assert_text(text_sanitize(TEXT("caf\xc3\xa9 \xf0\x9f\x99\x82"), &scratch),
+                "caf\xc3\xa9 \xf0\x9f\x99\x82");
     assert_text(text_sanitize(TEXT("a\0b"), &scratch), "a\\x00b");
     assert_text(text_sanitize(TEXT("0123456789\0"), &scratch), "0123456789\\x00");
     assert_text(text_sanitize(TEXT("\xc0\x80"), &scratch), "\\xc0\\x80");

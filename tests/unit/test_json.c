@@ -10,7 +10,8 @@ TEST(what_is_not_finite_is_stored_as_null_and_comes_back)
 {
     CLEANUP(buffer_free) struct buffer stored = {0};
     CLEANUP(buffer_free) struct buffer restored = {0};
-    struct json_scanner scanner = json_scanner_of(TEXT("[ NaN, Infinity , -Infinity, null , \"null \"]"));
+    struct json_scanner scanner =
+        json_scanner_of(TEXT("[ NaN, Infinity , -Infinity, null , \"null \"]"));
     struct text source;
 
     assert_true(json_scan_value(&scanner, &source, &stored));
@@ -33,7 +34,8 @@ TEST(a_double_keeps_its_value_and_stays_a_double)
 
 TEST(a_member_is_found_only_at_the_top_level)
 {
-    struct text object = TEXT("{\"a\":{\"b\":1},\"s\":\"\\\",\\\"b\\\":2\",\"l\":[{},\"]\"],\"c\":3,\"c\":4}");
+    struct text object =
+        TEXT("{\"a\":{\"b\":1},\"s\":\"\\\",\\\"b\\\":2\",\"l\":[{},\"]\"],\"c\":3,\"c\":4}");
 
     assert_null(json_member(object, TEXT("b")).at);
     assert_text(json_member(object, TEXT("l")), "[{},\"]\"]");
@@ -53,7 +55,8 @@ TEST(in_a_merge_the_newer_key_wins)
 /* Each prefix is in memory of just its size, so a sanitizer sees any read past the end. */
 TEST(no_prefix_of_a_value_is_taken_for_whole_or_overrun)
 {
-    struct text whole = TEXT("{\"k\\u00e9\\n\":[-1.5e+3,true,-Infinity,\"\xe4\xbd\xa0 and some more\"]}");
+    struct text whole =
+        TEXT("{\"k\\u00e9\\n\":[-1.5e+3,true,-Infinity,\"\xe4\xbd\xa0 and some more\"]}");
 
     for (size_t bytes = 1; bytes < whole.bytes; bytes++) {
         char *prefix = memcpy(allocate_zeroed(bytes), whole.at, bytes);

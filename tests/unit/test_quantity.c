@@ -9,7 +9,8 @@
 
 TEST(sizes_and_durations_take_units)
 {
-    static const char *const wrong[] = {"", "x", "-1", "1e3", "1..2", "5 parsecs", "99999999999999999999"};
+    static const char *const wrong[] = {
+        "", "x", "-1", "1e3", "1..2", "5 parsecs", "99999999999999999999"};
     uint64_t bytes;
     int64_t ns;
 

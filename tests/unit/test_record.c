@@ -32,7 +32,8 @@ static int decode(const unsigned char *at, size_t bytes, struct buffer *metadata
         return result ? result : -ENODATA;
     assert_true(name_table_extend(&names, 0, TEXT("\1\0\1\0n")));
     details_init(&details);
-    result = details_decode(&details, &names, &record, hop_event_for(true, true), TEXT("b"), &entry);
+    result =
+        details_decode(&details, &names, &record, hop_event_for(true, true), TEXT("b"), &entry);
     metadata->count = 0;
     buffer_add(metadata, entry.metadata);
     details_free(&details);
@@ -46,7 +47,8 @@ TEST(a_record_becomes_its_metadata)
     unsigned char record[128] = {0};
 
     assert_int_equal(decode(record, encode(record), &metadata), 0);
-    assert_text(buffer_text(&metadata), "{\"to_stage\":\"b\",\"chunk_id\":5,\"n\":-3,\"k\":[true,\"v\"]}");
+    assert_text(buffer_text(&metadata),
+                "{\"to_stage\":\"b\",\"chunk_id\":5,\"n\":-3,\"k\":[true,\"v\"]}");
 }
 
 TEST(a_cut_record_is_refused)
@@ -85,5 +87,6 @@ TEST(a_scribbled_record_is_refused_or_gives_valid_json)
     assert_in_range(refused, 5000, 45000);
 }
 
-RUN_TESTS(cmocka_unit_test(a_record_becomes_its_metadata), cmocka_unit_test(a_cut_record_is_refused),
+RUN_TESTS(cmocka_unit_test(a_record_becomes_its_metadata),
+          cmocka_unit_test(a_cut_record_is_refused),
           cmocka_unit_test(a_scribbled_record_is_refused_or_gives_valid_json))

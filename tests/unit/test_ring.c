@@ -12,7 +12,9 @@
 #include "proto/channel.h"
 #include "proto/ring.h"
 
-enum { RING_BYTES = 64 << 10 };
+enum {
+    RING_BYTES = 64 << 10
+};
 
 static char name[64];
 

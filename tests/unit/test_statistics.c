@@ -20,7 +20,8 @@ TEST(selection_agrees_with_sorting_even_with_many_ties)
         double sorted[400];
 
         for (size_t i = 0; i < count; i++)
-            samples_add(&samples, sorted[i] = (double)(next_random(&random) % (count % 2 ? 5 : 1000)) - 2);
+            samples_add(&samples,
+                        sorted[i] = (double)(next_random(&random) % (count % 2 ? 5 : 1000)) - 2);
         qsort(sorted, count, sizeof(*sorted), compare);
         for (size_t i = 0; i < COUNT_OF(fractions); i++) {
             double position = (double)(count - 1) * fractions[i];
@@ -30,7 +31,8 @@ TEST(selection_agrees_with_sorting_even_with_many_ties)
 
             assert_true(fabs(samples_percentile(&samples, fractions[i], PERCENTILE_LINEAR) -
                              (below + (above - below) * (position - floor(position)))) < 1e-9);
-            assert_true(samples_percentile(&samples, fractions[i], PERCENTILE_RANK) == sorted[rank]);
+            assert_true(samples_percentile(&samples, fractions[i], PERCENTILE_RANK) ==
+                        sorted[rank]);
         }
     }
 }

@@ -13,11 +13,11 @@
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
-#define RUN_TESTS(...)                                        \
-    int main(void)                                            \
-    {                                                         \
-        const struct CMUnitTest tests[] = {__VA_ARGS__};      \
-        return cmocka_run_group_tests(tests, NULL, NULL);     \
+#define RUN_TESTS(...)                                    \
+    int main(void)                                        \
+    {                                                     \
+        const struct CMUnitTest tests[] = {__VA_ARGS__};  \
+        return cmocka_run_group_tests(tests, NULL, NULL); \
     }
 
 #define assert_text(actual, expected)                                  \

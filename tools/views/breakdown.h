@@ -21,6 +21,7 @@ struct breakdown {
     ARRAY(struct bucket) buckets;
     ARRAY(uint32_t) ungrouped; /* by kind: a bucket's number, found without hashing */
     struct dictionary numbers;
+    size_t unopened; /* of stages, once rendered: also ends whose lane makes no row */
 };
 
 struct bucket *breakdown_find(struct breakdown *breakdown, uint32_t kind, uint32_t group,

@@ -64,15 +64,6 @@ static int64_t count_unmatched(const struct breakdown *breakdown)
     return (int64_t)count;
 }
 
-static int64_t count_unopened(const struct report *report)
-{
-    size_t count = 0;
-
-    for (size_t i = 0; i < report->stages.buckets.count; i++)
-        count += report->stages.buckets.at[i].unopened;
-    return (int64_t)count;
-}
-
 static void note(struct buffer *lines, int64_t count, const char *one, const char *many)
 {
     if (count)
@@ -90,7 +81,7 @@ static void write_notes(const struct report *report, struct buffer *lines)
          "requests lack their admission or their response, and are not in the end-to-end figures");
     note(lines, count_unmatched(&report->stages), "interval was opened and never closed",
          "intervals were opened and never closed");
-    note(lines, count_unopened(report), "interval was closed without being opened",
+    note(lines, (int64_t)report->stages.unopened, "interval was closed without being opened",
          "intervals were closed without being opened");
     note(lines, count_unmatched(&report->hops), "send or receive has no partner",
          "sends or receives have no partner");

@@ -38,25 +38,31 @@ static void warn_of_idle_pairs(const struct breakdown *stages, const struct view
 }
 
 /* Most built-in pairs mean nothing in most stages: their opener is there for another pair. */
-static void drop_lanes_that_never_close(struct breakdown *stages, const struct view *view)
+static void drop_lanes_without_row(struct breakdown *stages, const struct view *view)
 {
-    ARRAY(bool) closes = {0};
+    ARRAY(bool) has_row = {0};
     size_t kept = 0;
 
     for (size_t i = 0; i < stages->buckets.count; i++) {
-        array_extend(&closes, (size_t)stages->buckets.at[i].kind + 1);
-        closes.at[stages->buckets.at[i].kind] |= stages->buckets.at[i].samples.count > 0;
+        const struct bucket *bucket = &stages->buckets.at[i];
+
+        array_extend(&has_row, (size_t)bucket->kind + 1);
+        has_row.at[bucket->kind] |=
+            bucket->samples.count ||
+            (bucket->unmatched && pairing_lane(view->pairing, bucket->kind)->is_start_end);
     }
     for (size_t i = 0; i < stages->buckets.count; i++) {
         struct bucket *bucket = &stages->buckets.at[i];
         const struct lane *lane = pairing_lane(view->pairing, bucket->kind);
 
         bucket->sort_name = trace_text(view->trace, lane->stage);
-        if (closes.at[bucket->kind] || lane->is_start_end)
+        if (has_row.at[bucket->kind] || lane->is_start_end)
+            stages->unopened += bucket->unopened;
+        if (has_row.at[bucket->kind])
             stages->buckets.at[kept++] = *bucket;
     }
     stages->buckets.count = kept;
-    array_free(&closes);
+    array_free(&has_row);
 }
 
 static void fill_row(struct row *row, const struct view *view, const struct bucket *bucket)
@@ -77,7 +83,7 @@ static void fill_row(struct row *row, const struct view *view, const struct buck
 
 int stages_render(struct breakdown *stages, struct view *view, const struct sheet_style *style)
 {
-    drop_lanes_that_never_close(stages, view);
+    drop_lanes_without_row(stages, view);
     warn_of_idle_pairs(stages, view);
     breakdown_finish(stages, view->options->percentile);
     return breakdown_render(stages, view, style, fill_row);

@@ -1,0 +1,190 @@
+"""Stage, request and span parents under asyncio, threads and decorators."""
+
+from product import column, record_python, rows
+
+FAMILY = """
+    SELECT s.name, p.name FROM spans s LEFT JOIN spans p ON p.id = s.parent_id ORDER BY s.start_ns
+"""
+STRANGERS = """
+    SELECT count(*), count(p.id), sum(s.request_id = p.request_id AND s.stage = p.stage),
+           sum(s.request_id = json_extract(s.metadata, '$.n'))
+    FROM spans s LEFT JOIN spans p ON p.id = s.parent_id WHERE s.name = 'inner'
+"""
+
+
+def test_interleaved_tasks_keep_their_own_context():
+    record_python("""
+        import asyncio
+        shared = hoptrace.stage("shared")
+        async def handle(n):
+            with hoptrace.stage(f"s{n % 3}"), hoptrace.request(n), hoptrace.span("outer"):
+                for _ in range(3):
+                    await asyncio.sleep(n % 4 / 1000)
+                    with hoptrace.span("inner", metadata={"n": str(n)}):
+                        with shared:
+                            await asyncio.sleep(n % 3 / 1000)
+            hoptrace.mark("after")
+        async def main():
+            await asyncio.gather(*map(handle, range(30)))
+        asyncio.run(main())
+    """)
+    assert rows(STRANGERS) == [(90, 90, 90, 90)]
+    assert column("SELECT DISTINCT parent_id FROM spans WHERE name = 'outer'") == [None]
+    assert rows("SELECT DISTINCT stage, request_id FROM events") == [("unknown", None)]
+
+
+def test_threads_keep_their_own_context():
+    record_python("""
+        import sys, threading
+        sys.setswitchinterval(1e-6)
+        def handle(n):
+            with hoptrace.stage(f"s{n}"), hoptrace.request(n), hoptrace.span("outer"):
+                for _ in range(500):
+                    with hoptrace.span("inner", metadata={"n": str(n)}):
+                        pass
+        threads = [threading.Thread(target=handle, args=(n,)) for n in range(8)]
+        for thread in threads:
+            thread.start()
+    """)
+    assert rows(STRANGERS) == [(4000, 4000, 4000, 4000)]
+
+
+def test_a_task_that_outlives_its_span_falls_back_to_the_open_ancestor():
+    record_python("""
+        import asyncio
+        async def child():
+            with hoptrace.span("early"):
+                await asyncio.sleep(0.01)
+            with hoptrace.span("late"):
+                await asyncio.to_thread(hoptrace.span("in thread")(lambda: None))
+        async def main():
+            with hoptrace.span("root"):
+                with hoptrace.span("spawner"):
+                    task = asyncio.create_task(child())
+                    await asyncio.sleep(0)
+                await task
+        asyncio.run(main())
+    """)
+    assert rows(FAMILY) == [
+        ("root", None),
+        ("spawner", "root"),
+        ("early", "spawner"),
+        ("late", "root"),
+        ("in thread", "late"),
+    ]
+
+
+def test_decorated_functions_keep_their_nature_and_are_timed_to_their_end():
+    record_python("""
+        import asyncio, inspect, time
+        @hoptrace.span
+        def plain(a, *, b):
+            "doc"
+            time.sleep(0.02)
+            return a + b
+        @hoptrace.span("coroutine", items=2)
+        async def coroutine():
+            await asyncio.sleep(0.02)
+            return 1
+        @hoptrace.span("generator")
+        def generator():
+            try:
+                heard = yield 1
+                yield heard
+            except KeyError:
+                yield "caught"
+            time.sleep(0.02)
+            return "done"
+        @hoptrace.span("stream")
+        async def stream():
+            yield (yield 1)
+            await asyncio.sleep(0.02)
+        class Model:
+            @hoptrace.span()
+            @staticmethod
+            def static():
+                time.sleep(0.02)
+
+        assert (plain(1, b=2), plain.__doc__, plain.__name__) == (3, "doc", "plain")
+        assert inspect.iscoroutinefunction(coroutine) and asyncio.run(coroutine()) == 1
+        assert inspect.isgeneratorfunction(generator) and inspect.isasyncgenfunction(stream)
+        g = generator()
+        assert (next(g), g.send("hi"), g.throw(KeyError())) == (1, "hi", "caught")
+        try:
+            next(g)
+        except StopIteration as stop:
+            assert stop.value == "done"
+        async def consume():
+            s = stream()
+            assert (await anext(s), await s.asend("hi"), await anext(s, None)) == (1, "hi", None)
+        asyncio.run(consume())
+        Model().static()
+    """)
+    assert rows("SELECT name, items, duration_ns >= 20e6, metadata FROM spans") == [
+        ("plain", None, 1, "{}"),
+        ("coroutine", 2, 1, "{}"),
+        ("generator", None, 1, "{}"),
+        ("stream", None, 1, "{}"),
+        ("Model.static", None, 1, "{}"),
+    ]
+
+
+def test_a_suspended_generator_is_not_its_consumers_parent():
+    record_python("""
+        import asyncio
+        @hoptrace.span("generator")
+        def generator():
+            with hoptrace.span("held"):
+                yield
+                with hoptrace.span("produce"):
+                    pass
+                yield
+        @hoptrace.span("stream")
+        async def stream():
+            yield
+            with hoptrace.span("produce"):
+                await asyncio.sleep(0)
+        async def consume():
+            async for _ in stream():
+                with hoptrace.span("consume"):
+                    pass
+        with hoptrace.span("root"):
+            g = generator()
+            for _ in range(2):
+                next(g)
+                with hoptrace.span("consume"):
+                    pass
+            g.close()
+            asyncio.run(consume())
+    """)
+    assert rows(FAMILY) == [
+        ("root", None),
+        ("generator", "root"),
+        ("held", "generator"),
+        ("consume", "root"),
+        ("produce", "held"),
+        ("consume", "root"),
+        ("stream", "root"),
+        ("consume", "root"),
+        ("produce", "stream"),
+    ]
+    assert rows("SELECT DISTINCT duration_ns IS NULL, metadata FROM spans") == [(0, "{}")]
+
+
+def test_a_span_object_can_be_entered_again_and_passes_exceptions_on():
+    record_python("""
+        import contextlib
+        span = hoptrace.span("again")
+        try:
+            with span, contextlib.ExitStack() as stack:
+                stack.enter_context(span)
+                raise KeyError
+        except KeyError:
+            with span:
+                pass
+    """)
+    assert rows("SELECT id, parent_id, duration_ns >= 0, metadata FROM spans") == [
+        (1, None, 1, '{"exception":"KeyError"}'),
+        (2, 1, 1, '{"exception":"KeyError"}'),
+        (3, None, 1, "{}"),
+    ]
