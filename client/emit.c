@@ -12,12 +12,11 @@ enum {
     SPAN_BLOCK = 256
 };
 
-_Static_assert((int)HOPTRACE_MARK == HT_RECORD_MARK && (int)HOPTRACE_SENT == HT_RECORD_SENT &&
-                   (int)HOPTRACE_RECEIVED == HT_RECORD_RECEIVED &&
-                   (int)HOPTRACE_GAUGE == HT_RECORD_GAUGE &&
-                   (int)HOPTRACE_BEGIN == HT_RECORD_BEGIN && (int)HOPTRACE_END == HT_RECORD_END &&
-                   (int)HOPTRACE_SPAN == HT_RECORD_SPAN,
+#define SAME(kind) ((unsigned)HOPTRACE_##kind == (unsigned)HT_RECORD_##kind)
+_Static_assert(SAME(MARK) && SAME(SENT) && SAME(RECEIVED) && SAME(GAUGE) && SAME(BEGIN) &&
+                   SAME(END) && SAME(SPAN),
                "a kind is its record type");
+/* NOLINTNEXTLINE(misc-redundant-expression): that they are the same is the point */
 _Static_assert(HOPTRACE_NO_CHUNK == HT_NO_VALUE && HOPTRACE_NO_ITEMS == HT_NO_VALUE, "one marker");
 
 /* A span id is the epoch above the key, which lets a forked child disown its parent's spans. */

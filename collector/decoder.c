@@ -103,8 +103,8 @@ static struct producer **find_producer(struct decoder *decoder, uint64_t serial)
     if (!*producer) {
         *producer = allocate_zeroed(sizeof(**producer));
         (*producer)->number = number;
-        (*producer)->process =
-            writer_process(decoder->writer, decoder->recording, (int64_t)(serial & INT64_MAX));
+        (*producer)->process = writer_process(decoder->writer, decoder->recording,
+                                              (int64_t)(serial & INT64_MAX), HT_NO_VALUE);
     }
     return producer;
 }

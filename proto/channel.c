@@ -152,10 +152,14 @@ int ht_channel_map(struct ht_channel *channel, const char *name, bool create)
 
 void ht_channel_abandon(struct ht_channel *channel)
 {
-    if (channel->control)
-        (void)mmap(channel->control, sizeof(*channel->control), PROT_READ | PROT_WRITE,
-                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    struct ht_control *control = channel->control;
+
     channel->control = NULL;
+    /* NOLINTBEGIN(bugprone-unused-return-value): if it fails, the old mapping stays, harmlessly */
+    if (control)
+        (void)mmap(control, sizeof(*control), PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    /* NOLINTEND(bugprone-unused-return-value) */
 }
 
 void ht_channel_remove(const struct ht_channel *channel)

@@ -62,8 +62,9 @@ union ht_ring_entry {
 /* All zeros is a valid, switched-off channel, so whoever comes first only has to size the file. */
 struct ht_control {
     _Atomic uint64_t magic;
-    uint32_t header_bytes;
-    uint32_t features;
+    uint16_t header_bytes;
+    uint16_t features;
+    _Atomic uint32_t turned_away; /* set by a client of another version */
     /* Nonzero while recording. The collector releases it after writing the settings below;
      * a worker acquires it when it joins. */
     _Atomic uint32_t gate;
@@ -80,7 +81,6 @@ struct ht_control {
     _Atomic uint32_t changes;
     _Atomic uint32_t asleep; /* the first producer to clear it rings the bell */
     _Atomic uint64_t heartbeat;
-    _Atomic uint32_t turned_away; /* attempts by clients of another version */
     _Atomic uint32_t attachments; /* by programs, whether or not they went on to record */
 
     _Alignas(64) struct ht_slot unseated; /* losses of processes that found no slot */
@@ -92,7 +92,7 @@ struct ht_control {
 _Static_assert(sizeof(struct ht_slot) == 128, "the slot layout is fixed");
 _Static_assert(sizeof(union ht_ring_entry) == 8, "a directory entry is one word");
 _Static_assert(offsetof(struct ht_control, gate) == 16, "the control layout is fixed");
-_Static_assert(offsetof(struct ht_control, turned_away) == 152, "fixed in every version");
+_Static_assert(offsetof(struct ht_control, turned_away) == 12, "fixed in every version");
 _Static_assert(offsetof(struct ht_control, slots) == 4096, "the control layout is fixed");
 
 /* Bytes of the control file that carry open-file-description locks. The kernel drops such a lock

@@ -188,7 +188,8 @@ static int visit_group(struct group *group, request_visitor *visit, void *contex
         do {
             if (group->with_spans)
                 fetch_spans(group, next->id);
-        } while (++next < end && next->continues);
+            next++;
+        } while (next < end && next->continues);
         if (group->database->error)
             break;
         array_sort(&group->spans, compare_spans);

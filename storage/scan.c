@@ -126,7 +126,7 @@ int scan_entries(struct trace *trace, const struct scan *scan, entry_visitor *vi
 
 struct copy {
     struct writer *writer;
-    ARRAY(uint32_t) processes; /* new ids, by old */
+    uint32_t *processes; /* new ids, by old */
     int64_t span_base;
 };
 
@@ -134,7 +134,7 @@ static int copy_entry(struct entry *entry, void *context)
 {
     struct copy *copy = context;
 
-    entry->process = copy->processes.at[entry->process];
+    entry->process = copy->processes[entry->process];
     entry->span += entry->span ? copy->span_base : 0;
     entry->parent += entry->parent ? copy->span_base : 0;
     return writer_add(copy->writer, entry);
@@ -143,33 +143,33 @@ static int copy_entry(struct entry *entry, void *context)
 int scan_into_writer(struct trace *trace, struct writer *writer, const struct progress *progress)
 {
     struct copy copy = {.writer = writer, .span_base = writer_span_base(writer)};
-    ARRAY(struct recording) recordings = {0};
+    struct recording *recordings = allocate_zeroed(trace->recordings.count * sizeof(*recordings));
     int error = 0;
 
-    array_extend(&recordings, trace->recordings.count);
-    array_extend(&copy.processes, trace->processes.count);
-    for (size_t i = 1; !error && i < recordings.count; i++) {
-        recordings.at[i] = trace->recordings.at[i];
-        error = writer_add_recording(writer, &recordings.at[i]);
+    copy.processes = allocate_zeroed(trace->processes.count * sizeof(*copy.processes));
+    for (size_t i = 1; !error && i < trace->recordings.count; i++) {
+        recordings[i] = trace->recordings.at[i];
+        error = writer_add_recording(writer, &recordings[i]);
     }
     for (size_t i = 1; !error && i < trace->processes.count; i++) {
         const struct process *process = &trace->processes.at[i];
 
-        copy.processes.at[i] =
-            writer_process(writer, &recordings.at[process->recording], process->serial);
-        writer_describe_process(writer, copy.processes.at[i], process);
+        copy.processes[i] =
+            writer_process(writer, &recordings[process->recording], process->serial, process->pid);
+        if (process->serial != HT_NO_VALUE)
+            writer_describe_process(writer, copy.processes[i], process);
     }
     for (size_t i = 0; i < trace->losses.count; i++) {
         struct loss loss = trace->losses.at[i];
 
-        loss.process = copy.processes.at[loss.process];
+        loss.process = copy.processes[loss.process];
         writer_set_loss(writer, &loss);
     }
     for (size_t i = 1; i < trace->sources.count; i++)
         writer_add_source(writer, &trace->sources.at[i]);
     if (!error)
         error = scan_entries(trace, &(struct scan){.progress = progress}, copy_entry, &copy);
-    array_free(&recordings);
-    array_free(&copy.processes);
+    free(recordings);
+    free(copy.processes);
     return error;
 }

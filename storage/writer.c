@@ -147,12 +147,19 @@ int writer_add_recording(struct writer *writer, struct recording *recording)
                                : (uint32_t)database_insert(writer->database, SQL_INSERT_RUN,
                                                            PARAMETERS(STRING(recording->run_name)));
     recording->span_base = writer_span_base(writer);
-    recording->id = database_insert(
-        writer->database, SQL_INSERT_RECORDING,
-        PARAMETERS(INTEGER(recording->run), STRING(recording->host), INTEGER(recording->started_ns),
-                   INTEGER(recording->ended_ns), STRING(recording->channel), STRING(recording->io),
-                   STRING(recording->on_full), STRING(recording->clock),
-                   INTEGER(recording->span_base)));
+    recording->id =
+        recording->channel.at
+            ? 0
+            : database_run(writer->database, SQL_FIND_IMPORT,
+                           PARAMETERS(INTEGER(recording->run), STRING(recording->host)));
+    if (!recording->id)
+        recording->id =
+            database_insert(writer->database, SQL_INSERT_RECORDING,
+                            PARAMETERS(INTEGER(recording->run), STRING(recording->host),
+                                       INTEGER(recording->started_ns), INTEGER(recording->ended_ns),
+                                       STRING(recording->channel), STRING(recording->io),
+                                       STRING(recording->on_full), STRING(recording->clock),
+                                       INTEGER(recording->span_base)));
     open_recording(writer, recording);
     writer->runs.at[recording->run].all_cached |= !known_run;
     return writer->database->error;
@@ -177,11 +184,13 @@ int writer_find_recording(struct writer *writer, struct recording *recording)
     return 0;
 }
 
-uint32_t writer_process(struct writer *writer, const struct recording *recording, int64_t serial)
+uint32_t writer_process(struct writer *writer, const struct recording *recording, int64_t serial,
+                        int64_t pid)
 {
     struct database *database = in_transaction(writer);
-    const struct parameter key[] = {INTEGER(recording->id), INTEGER(serial)};
-    int64_t id = database_run(database, SQL_FIND_PROCESS, key, COUNT_OF(key));
+    const struct parameter key[] = {INTEGER(recording->id), INTEGER(serial), INTEGER(pid)};
+    int64_t id = serial == HT_NO_VALUE ? database_run(database, SQL_FIND_IMPORTED_PROCESS, key, 3)
+                                       : database_run(database, SQL_FIND_PROCESS, key, 2);
 
     if (!id)
         id = database_insert(database, SQL_INSERT_PROCESS, key, COUNT_OF(key));

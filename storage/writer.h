@@ -21,14 +21,16 @@ void writer_close(struct writer *writer);
 
 bool writer_has_run(struct writer *writer, struct text name);
 
-/* Stores the description, and fills in id, run and span_base. */
+/* Stores the description, and fills in id, run and span_base. All imports of a run and host share
+ * one recording. */
 int writer_add_recording(struct writer *writer, struct recording *recording);
 
 /* Given the id, fills in run, span_base, loaded and finished. -ENOENT if there is none. */
 int writer_find_recording(struct writer *writer, struct recording *recording);
 
-/* Finds the process with this serial, or adds one. HT_NO_VALUE always adds one. */
-uint32_t writer_process(struct writer *writer, const struct recording *recording, int64_t serial);
+/* Finds or adds a process. An imported one has no serial, and is known by its pid. */
+uint32_t writer_process(struct writer *writer, const struct recording *recording, int64_t serial,
+                        int64_t pid);
 
 /* Unknown fields keep their values; the counts of rows are the writer's own. */
 void writer_describe_process(struct writer *writer, uint32_t id, const struct process *process);

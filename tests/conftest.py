@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from product import HOPTRACE, PATIENCE_S, SHM, WORKER
+from product import HOPTRACE, PATIENCE_S, SHM, WORKER, leak_checked
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +73,7 @@ def worker(start, channel):
 @pytest.fixture
 def collect(start, channel):
     def collect(*options):
-        process = start(HOPTRACE, "collect", "--channel", channel, *options)
+        process = start(HOPTRACE, "collect", "--channel", channel, *options, env=leak_checked())
         while "recording channel" not in (line := process.stderr.readline()):
             assert line, "the collector did not start"
         return process

@@ -26,7 +26,14 @@ def run(*words, status=0, **options):
     return result
 
 
+def leak_checked():
+    """Under AddressSanitizer only our own programs can be held to freeing everything."""
+    return {**os.environ, "ASAN_OPTIONS": "detect_leaks=1"}
+
+
 def cli(*words, **options):
+    if words[0] != "record":
+        options.setdefault("env", leak_checked())
     return run(HOPTRACE, *words, **options)
 
 

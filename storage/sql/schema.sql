@@ -8,7 +8,7 @@ CREATE TABLE _run (
     has_responses INTEGER NOT NULL DEFAULT 0
 );
 
-CREATE TABLE _recording ( -- one collector's, or one import's, share of a run
+CREATE TABLE _recording ( -- one collector's share of a run, or what was imported from a host
     id INTEGER PRIMARY KEY,
     run INTEGER NOT NULL,
     host TEXT,
@@ -38,7 +38,7 @@ CREATE TABLE _process (
     spans INTEGER NOT NULL DEFAULT 0,
     gauges INTEGER NOT NULL DEFAULT 0,
     expired INTEGER NOT NULL DEFAULT 0,
-    UNIQUE (recording, serial)
+    UNIQUE (recording, serial, pid)
 );
 
 CREATE TABLE _loss (

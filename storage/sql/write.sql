@@ -17,6 +17,9 @@ INSERT INTO _run (name) VALUES (?1);
 UPDATE _run SET has_admissions = has_admissions OR ?2, has_responses = has_responses OR ?3
 WHERE id = ?1;
 
+-- name: find_import
+SELECT id FROM _recording WHERE run = ?1 AND host IS ?2 AND channel IS NULL;
+
 -- name: insert_recording
 INSERT INTO _recording (run, host, started_ns, ended_ns, channel, io, on_full, clock, span_base)
 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9);
@@ -30,15 +33,20 @@ UPDATE _recording SET spool_segment = ?2, spool_offset = ?3 WHERE id = ?1;
 -- name: finish_recording
 UPDATE _recording
 SET finished = 1,
-    started_ns = coalesce(started_ns, (SELECT min(started_ns) FROM _process WHERE recording = ?1)),
-    ended_ns = coalesce(?2, ended_ns, (SELECT max(ended_ns) FROM _process WHERE recording = ?1))
+    started_ns = CASE WHEN channel IS NOT NULL THEN started_ns
+                 ELSE (SELECT min(started_ns) FROM _process WHERE recording = ?1) END,
+    ended_ns = CASE WHEN channel IS NOT NULL THEN coalesce(?2, ended_ns, (SELECT max(latest_ns) FROM _chunk))
+               ELSE (SELECT max(ended_ns) FROM _process WHERE recording = ?1) END
 WHERE id = ?1;
 
 -- name: find_process
 SELECT id FROM _process WHERE recording = ?1 AND serial = ?2;
 
+-- name: find_imported_process
+SELECT id FROM _process WHERE recording = ?1 AND serial IS ?2 AND pid IS ?3;
+
 -- name: insert_process
-INSERT INTO _process (recording, serial) VALUES (?1, ?2);
+INSERT INTO _process (recording, serial, pid) VALUES (?1, ?2, ?3);
 
 -- name: describe_process
 UPDATE _process

@@ -77,9 +77,13 @@ def test_random_events_pair_as_the_model_says(seed):
     events.sort(key=lambda line: line["timestamp_ns"])
     assert report["request_count"] == len(report["timelines"]) == 31
     for request, timeline in report["timelines"].items():
-        assert [line for line in timeline if line.pop("t_rel_ms") >= 0] == [
-            line for line in events if line["request_id"] == request
-        ]
+        times = [line.pop("t_rel_ms") for line in timeline]
+        assert times == sorted(times)
+        # Equal times keep the order of the files, within a run.
+        assert sorted(timeline, key=lambda line: line["run_id"]) == sorted(
+            (line for line in events if line["request_id"] == request),
+            key=lambda line: line["run_id"],
+        )
 
 
 def test_a_closer_prefers_its_own_process():

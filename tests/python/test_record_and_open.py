@@ -116,7 +116,7 @@ def test_open_gives_every_view_as_the_command_line_does():
     trace.export("copy.jsonl")
     assert hoptrace.open("copy.jsonl").requests() == trace.requests()
     with pytest.raises(hoptrace.HoptraceError, match="no such table"):
-        trace.sql("SELECT * FROM nothing")
+        trace.sql("SELECT * FROM missing")
     with pytest.raises(FileNotFoundError):
         hoptrace.open("missing.db")
 

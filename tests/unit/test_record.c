@@ -6,6 +6,13 @@
 #include "collector/details.h"
 #include "storage/json_scan.h"
 
+/* msgpack-c asks malloc for as many items as a container claims, and copes with a refusal. */
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "allocator_may_return_null=1:max_allocation_size_mb=16";
+}
+
 static size_t encode(unsigned char *at)
 {
     struct ht_record header = {.type = HT_RECORD_SENT, .tid = 7, .name = 1, .request_bytes = 2};

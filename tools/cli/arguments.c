@@ -164,14 +164,13 @@ static const char *set_recording_option(struct arguments *arguments, enum option
 static const char *set_view_option(struct arguments *arguments, enum option_id id,
                                    const char *value, int choice)
 {
-    static view_function *const exporters[] = {export_jsonl};
     struct view_options *view = &arguments->view;
     struct text *filters[] = {&view->filter.run, &view->filter.stage, &view->filter.request};
     int64_t limit;
 
     switch (id) {
     case OPTION_TO:
-        arguments->exporter = exporters[choice];
+        arguments->exporter = export_jsonl;
         return NULL;
     case OPTION_FORMAT:
         arguments->format = (enum format)choice;

@@ -58,7 +58,6 @@ static void add_optional(struct buffer *key, struct text text)
 static uint32_t find_process(struct importer *importer)
 {
     const struct line_parser *parser = &importer->parser;
-    struct process process;
     uint32_t origin;
     int64_t *id;
 
@@ -76,10 +75,8 @@ static uint32_t find_process(struct importer *importer)
                                                                 .ended_ns = HT_NO_VALUE};
         writer_add_recording(importer->writer, &importer->recordings.at[origin - 1]);
     }
-    *id = writer_process(importer->writer, &importer->recordings.at[origin - 1], HT_NO_VALUE);
-    process = UNKNOWN_PROCESS;
-    process.pid = parser->pid;
-    writer_describe_process(importer->writer, (uint32_t)*id, &process);
+    *id = writer_process(importer->writer, &importer->recordings.at[origin - 1], HT_NO_VALUE,
+                         parser->pid);
     return (uint32_t)*id;
 }
 
@@ -128,6 +125,7 @@ static int add_entry(struct importer *importer, const struct lines *lines)
 
 static int read_lines(struct importer *importer, struct lines *lines, struct source *source)
 {
+    enum parse_result parsed;
     struct text line;
     int result;
 
@@ -139,10 +137,10 @@ static int read_lines(struct importer *importer, struct lines *lines, struct sou
             skip(importer, lines, source, "longer than 16 MiB");
             continue;
         }
-        result = line_parse(&importer->parser, line);
-        if (result == LINE_IS_BAD)
+        parsed = line_parse(&importer->parser, line);
+        if (parsed == LINE_IS_BAD)
             skip(importer, lines, source, buffer_string(&importer->parser.problem));
-        if (result == LINE_IS_ENTRY && (result = add_entry(importer, lines)))
+        if (parsed == LINE_IS_ENTRY && (result = add_entry(importer, lines)))
             break;
     }
     return result;
