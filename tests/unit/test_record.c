@@ -7,11 +7,14 @@
 #include "storage/json_scan.h"
 
 /* msgpack-c asks malloc for as many items as a container claims, and copes with a refusal. */
-const char *__asan_default_options(void);
-const char *__asan_default_options(void)
-{
-    return "allocator_may_return_null=1:max_allocation_size_mb=16";
-}
+#define ALLOW_REFUSALS(options)                                         \
+    const char *options(void);                                          \
+    const char *options(void)                                           \
+    {                                                                   \
+        return "allocator_may_return_null=1:max_allocation_size_mb=16"; \
+    }
+ALLOW_REFUSALS(__asan_default_options)
+ALLOW_REFUSALS(__tsan_default_options)
 
 static size_t encode(unsigned char *at)
 {
