@@ -74,16 +74,22 @@ static void bind_request(sqlite3_stmt *statement, int first, size_t row, const v
     bind_text(statement, first + 1, buffer_slice(&chunk->texts, chunk->requests.at[row].name));
 }
 
+static const struct staged_event *event_in_order(const struct chunk *chunk, size_t row)
+{
+    return &chunk->events.at[chunk->events_by_request.at[row].row];
+}
+
 static void bind_event(sqlite3_stmt *statement, int first, size_t row, const void *context)
 {
     const struct chunk *chunk = context;
-    const struct staged_event *event = &chunk->events.at[chunk->events_by_request.at[row].row];
+    const struct staged_event *event = event_in_order(chunk, row);
 
-    sqlite3_bind_int64(statement, first, event->time_ns);
-    sqlite3_bind_int64(statement, first + 1, event->shape);
-    sqlite3_bind_int64(statement, first + 2, event->thread);
-    bind_integer(statement, first + 3, event->chunk_id);
-    bind_text(statement, first + 4, buffer_slice(&chunk->texts, event->metadata));
+    sqlite3_bind_int64(statement, first, event->row.time_ns);
+    sqlite3_bind_int64(statement, first + 1, event->row.shape);
+    sqlite3_bind_int64(statement, first + 2, event->row.thread);
+    bind_integer(statement, first + 3, event->row.chunk_id);
+    if (chunk->events_have_metadata)
+        bind_text(statement, first + 4, buffer_slice(&chunk->texts, event->metadata));
 }
 
 static void bind_piece(sqlite3_stmt *statement, int first, size_t row, const void *context)
@@ -144,6 +150,7 @@ static void flush_events(struct chunk *chunk)
     const struct order *order = &chunk->events_by_request;
 
     order_sort(&chunk->events_by_request);
+    chunk->events_have_metadata = false;
     for (size_t i = 0; i < order->count; i++) {
         if (i == 0 || order->at[i].key != order->at[i - 1].key) {
             *array_push(&chunk->pieces) =
@@ -151,8 +158,15 @@ static void flush_events(struct chunk *chunk)
             order_add(&chunk->touched, order->at[i].key, 0);
         }
         chunk->pieces.at[chunk->pieces.count - 1].events++;
+        chunk->events_have_metadata |= event_in_order(chunk, i)->metadata.bytes > 0;
+        if (chunk->recent.at)
+            recent_add(&chunk->recent, chunk->last_event + 1 + (int64_t)i,
+                       event_in_order(chunk, i)->row);
     }
-    insert_all(chunk, SQL_INSERT_EVENTS, 5, bind_event, order->count);
+    if (chunk->events_have_metadata)
+        insert_all(chunk, SQL_INSERT_EVENTS, 5, bind_event, order->count);
+    else
+        insert_all(chunk, SQL_INSERT_PLAIN_EVENTS, 4, bind_event, order->count);
     insert_all(chunk, SQL_INSERT_PIECES, 3, bind_piece, chunk->pieces.count);
     chunk->last_event += (int64_t)order->count;
 }
@@ -315,4 +329,5 @@ void chunk_free(struct chunk *chunk)
     order_free(&chunk->touched);
     buffer_free(&chunk->texts);
     buffer_free(&chunk->scratch);
+    free(chunk->recent.at);
 }

@@ -3,12 +3,10 @@
 
 #include "storage/database.h"
 #include "storage/order.h"
+#include "storage/recent.h"
 
 struct staged_event {
-    int64_t time_ns;
-    int64_t chunk_id;
-    uint32_t shape;
-    uint32_t thread;
+    struct recent_event row;
     struct slice metadata;
 };
 
@@ -55,6 +53,8 @@ struct chunk {
     struct order touched; /* after a flush: the requests that it changed, sorted */
     struct buffer texts;
     struct buffer scratch;
+    struct recent_events recent; /* filled only if it has memory */
+    bool events_have_metadata;
 
     /* The highest ids in the tables, counting staged requests. */
     int64_t last_event, last_span, last_gauge, last_request;

@@ -57,7 +57,7 @@ static void take_event(sqlite3_context *call, int count, sqlite3_value **columns
     const struct piece *piece;
     struct event *event;
 
-    if (group->scan_piece == group->pieces.count ||
+    if (group->scan_piece == group->piece_order.count ||
         !catalog_check(group->catalog, group->database, shape, thread))
         return;
     piece = ordered_piece(group, group->scan_piece);
@@ -80,22 +80,41 @@ static void finish_taking(sqlite3_context *call)
     (void)call;
 }
 
+static bool copy_if_recent(struct group *group, const struct piece *piece)
+{
+    const struct recent_events *recent = group->query->recent;
+
+    if (!recent || piece->first_id < recent->first_id ||
+        piece->first_id + piece->events > recent->end_id)
+        return false;
+    for (int64_t i = 0; i < piece->events; i++) {
+        const struct recent_event *event = recent_event(recent, piece->first_id + i);
+
+        group->events.at[piece->destination + (size_t)i] =
+            (struct event){piece->first_id + i, event->time_ns, event->chunk_id,
+                           event->shape,        event->thread,  {0, 0}};
+    }
+    return true;
+}
+
 static void fetch_events(struct group *group)
 {
     const char *sql = group->query->with_metadata ? SQL_SCAN_EVENTS_WITH_METADATA : SQL_SCAN_EVENTS;
 
     group->piece_order.count = 0;
-    for (size_t i = 0; i < group->pieces.count; i++)
-        order_add(&group->piece_order, group->pieces.at[i].first_id, (int64_t)i);
-    order_sort(&group->piece_order);
     array_reserve(&group->events, group->events.count);
+    for (size_t i = 0; i < group->pieces.count; i++) {
+        if (!copy_if_recent(group, &group->pieces.at[i]))
+            order_add(&group->piece_order, group->pieces.at[i].first_id, (int64_t)i);
+    }
+    order_sort(&group->piece_order);
     group->scan_piece = 0;
     group->scan_done = 0;
-    for (size_t next = 0; next < group->pieces.count && !group->database->error;) {
+    for (size_t next = 0; next < group->piece_order.count && !group->database->error;) {
         int64_t first_id = ordered_piece(group, next)->first_id;
         int64_t end_id = first_id;
 
-        while (next < group->pieces.count && ordered_piece(group, next)->first_id == end_id)
+        while (next < group->piece_order.count && ordered_piece(group, next)->first_id == end_id)
             end_id += ordered_piece(group, next++)->events;
         database_run(group->database, sql, PARAMETERS(INTEGER(first_id), INTEGER(end_id)));
         if (group->scan_piece != next || group->scan_done)

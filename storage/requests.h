@@ -3,6 +3,7 @@
 
 #include "storage/catalog.h"
 #include "storage/entry.h"
+#include "storage/recent.h"
 
 struct event {
     int64_t id;
@@ -43,7 +44,8 @@ struct request_query {
     struct text ids;  /* or a JSON array of row ids */
     bool with_spans;
     bool with_metadata;
-    bool merge_runs; /* an id that several runs use is one request */
+    bool merge_runs;                    /* an id that several runs use is one request */
+    const struct recent_events *recent; /* may be NULL; has no metadata */
     const struct progress *progress;
 };
 

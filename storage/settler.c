@@ -6,7 +6,8 @@
 #include "storage/sql.h"
 
 #define QUIET_NS HT_SECOND
-/* A request that never ends is paired ever more rarely, so that it costs a steady few percent. */
+/* Requests that keep coming back are paired again from their start each time. A rest in step with
+ * that work holds it to a few percent of a core. */
 #define REST_PER_EVENT_NS (10 * HT_US)
 
 enum {
@@ -17,6 +18,8 @@ enum {
 struct due_request {
     int64_t id;
     int64_t due_ns;
+    int64_t last_event; /* the trace's, when the request was last touched */
+    bool has_returned;  /* it has been settled before */
 };
 
 struct occurrence_row {
@@ -33,20 +36,23 @@ struct settler {
     struct catalog catalog;
     struct pairing *pairing;
     ARRAY(struct due_request) waiting, merged; /* by id */
-    ARRAY(struct due_request) resting;
+    const struct recent_events *recent;
+    int64_t highest_touched;
     int64_t next_due_ns;
-    int64_t now_ns;
+    int64_t rest_end_ns;
+    int64_t visited_rows;
 
     ARRAY(struct occurrence_row) occurrences;
     ARRAY(struct pairing_row) pairings;
     struct buffer lists;
 };
 
-struct settler *settler_new(struct database *database)
+struct settler *settler_new(struct database *database, const struct recent_events *recent)
 {
     struct settler *settler = allocate_zeroed(sizeof(*settler));
 
     settler->database = database;
+    settler->recent = recent;
     settler->pairing = pairing_new(&settler->catalog, NULL, 0);
     settler->next_due_ns = INT64_MAX;
     return settler;
@@ -60,7 +66,6 @@ void settler_free(struct settler *settler)
     catalog_free(&settler->catalog);
     array_free(&settler->waiting);
     array_free(&settler->merged);
-    array_free(&settler->resting);
     array_free(&settler->occurrences);
     array_free(&settler->pairings);
     buffer_free(&settler->lists);
@@ -75,21 +80,24 @@ void settler_touch(struct settler *settler, const struct order *requests, int64_
     settler->merged.count = 0;
     for (size_t i = 0; i < requests->count; i++) {
         int64_t id = requests->at[i].key;
+        bool has_returned = id <= settler->highest_touched;
 
         if (i > 0 && id == requests->at[i - 1].key)
             continue;
         for (; kept < old.count && old.at[kept].id <= id; kept++) {
             if (old.at[kept].id < id)
                 *array_push(&settler->merged) = old.at[kept];
+            else
+                has_returned = old.at[kept].has_returned;
         }
-        *array_push(&settler->merged) = (struct due_request){id, now_ns + QUIET_NS};
+        *array_push(&settler->merged) =
+            (struct due_request){id, now_ns + QUIET_NS, settler->recent->end_id, has_returned};
+        settler->highest_touched = id > settler->highest_touched ? id : settler->highest_touched;
     }
     for (; kept < old.count; kept++)
         *array_push(&settler->merged) = old.at[kept];
     settler->waiting = settler->merged;
     settler->merged = old;
-    if (requests->count && now_ns + QUIET_NS < settler->next_due_ns)
-        settler->next_due_ns = now_ns + QUIET_NS;
 }
 
 int64_t settler_next_due_ns(const struct settler *settler)
@@ -156,7 +164,6 @@ static int settle(const struct request *request, void *context)
 {
     struct settler *settler = context;
     const struct occurrence_list *list = pairing_occurrences(settler->pairing, request);
-    int64_t rest_ns = (int64_t)(request->event_count + request->span_count) * REST_PER_EVENT_NS;
 
     for (size_t i = 0; i < list->count; i++)
         *array_push(&settler->occurrences) =
@@ -171,66 +178,69 @@ static int settle(const struct request *request, void *context)
         row.hops = list_pairs(&settler->lists, pairing_hops(settler->pairing, request), row.base);
         *array_push(&settler->pairings) = row;
     }
-    if (rest_ns > QUIET_NS && settler->now_ns != INT64_MAX)
-        *array_push(&settler->resting) =
-            (struct due_request){request->id, settler->now_ns + rest_ns};
+    settler->visited_rows += (int64_t)(request->event_count + request->span_count);
     if (settler->occurrences.count < STAGED_MAX && settler->lists.count < STAGED_MAX_BYTES)
         return 0;
     return write_staged(settler);
 }
 
-static int settle_all_of(struct settler *settler, struct request_query query, int64_t now_ns)
+static int settle_all_of(struct settler *settler, struct request_query query)
 {
-    settler->now_ns = now_ns;
+    settler->visited_rows = 0;
     query.with_spans = true;
+    query.recent = settler->recent;
     if (!catalog_refresh(&settler->catalog, settler->database))
         requests_visit(settler->database, &settler->catalog, &query, settle, settler);
     return write_staged(settler);
 }
 
-static int64_t rested_ns(struct settler *settler, struct due_request request, int64_t now_ns)
+static int64_t due_ns_of(const struct settler *settler, const struct due_request *request)
 {
-    for (size_t i = settler->resting.count; i-- > 0;) {
-        if (settler->resting.at[i].due_ns <= now_ns)
-            settler->resting.at[i] = settler->resting.at[--settler->resting.count];
-        else if (settler->resting.at[i].id == request.id)
-            return settler->resting.at[i].due_ns;
-    }
-    return request.due_ns;
+    if (request->has_returned)
+        return request->due_ns > settler->rest_end_ns ? request->due_ns : settler->rest_end_ns;
+    /* In a flood, a request is quiet once so much has passed that its events will soon be gone
+     * from memory. */
+    return settler->recent->end_id - request->last_event > RECENT_EVENTS / 2 ? 0 : request->due_ns;
+}
+
+static void settle_ids(struct settler *settler, struct buffer *ids, const struct progress *progress)
+{
+    buffer_add_byte(ids, ']');
+    settle_all_of(settler, (struct request_query){.ids = buffer_text(ids), .progress = progress});
 }
 
 int settler_settle_quiet(struct settler *settler, int64_t now_ns, const struct progress *progress)
 {
-    CLEANUP(buffer_free) struct buffer ids = {0};
+    CLEANUP(buffer_free) struct buffer fresh = {0};
+    CLEANUP(buffer_free) struct buffer returned = {0};
     size_t kept = 0;
 
-    if (now_ns < settler->next_due_ns)
-        return 0;
     settler->next_due_ns = INT64_MAX;
     for (size_t i = 0; i < settler->waiting.count; i++) {
         struct due_request request = settler->waiting.at[i];
+        struct buffer *ids = request.has_returned ? &returned : &fresh;
+        int64_t due_ns = due_ns_of(settler, &request);
 
-        if (request.due_ns <= now_ns)
-            request.due_ns = rested_ns(settler, request, now_ns);
-        if (request.due_ns <= now_ns) {
-            buffer_add_byte(&ids, ids.count ? ',' : '[');
-            buffer_add_integer(&ids, request.id);
+        if (due_ns <= now_ns) {
+            buffer_add_byte(ids, ids->count ? ',' : '[');
+            buffer_add_integer(ids, request.id);
             continue;
         }
         settler->waiting.at[kept++] = request;
-        if (request.due_ns < settler->next_due_ns)
-            settler->next_due_ns = request.due_ns;
+        settler->next_due_ns = due_ns < settler->next_due_ns ? due_ns : settler->next_due_ns;
     }
     settler->waiting.count = kept;
-    if (!ids.count)
-        return 0;
-    buffer_add_byte(&ids, ']');
-    return settle_all_of(
-        settler, (struct request_query){.ids = buffer_text(&ids), .progress = progress}, now_ns);
+    if (fresh.count)
+        settle_ids(settler, &fresh, progress);
+    if (returned.count) {
+        settle_ids(settler, &returned, progress);
+        settler->rest_end_ns =
+            ht_clock_ns(CLOCK_MONOTONIC) + settler->visited_rows * REST_PER_EVENT_NS;
+    }
+    return settler->database->error;
 }
 
 int settler_settle_run(struct settler *settler, uint32_t run, const struct progress *progress)
 {
-    return settle_all_of(settler, (struct request_query){.run = run, .progress = progress},
-                         INT64_MAX);
+    return settle_all_of(settler, (struct request_query){.run = run, .progress = progress});
 }

@@ -4,13 +4,14 @@
 #include "storage/database.h"
 #include "storage/entry.h"
 #include "storage/order.h"
+#include "storage/recent.h"
 
 struct settler;
 
-struct settler *settler_new(struct database *database);
+struct settler *settler_new(struct database *database, const struct recent_events *recent);
 void settler_free(struct settler *settler);
 
-/* Notes that requests, given as the keys of a sorted order, have new rows. */
+/* Notes that requests, given as the keys of a sorted order, have new rows. Settle afterwards. */
 void settler_touch(struct settler *settler, const struct order *requests, int64_t now_ns);
 
 /* When the next request will have been quiet for long enough, or INT64_MAX. */

@@ -78,9 +78,11 @@ int writer_open(struct writer **result, const char *path, enum writer_mode mode)
     writer = allocate_zeroed(sizeof(*writer));
     writer->database = database;
     writer->mode = mode;
-    writer->settler = settler_new(database);
-    if (mode == WRITER_LIVE)
+    writer->settler = settler_new(database, &writer->chunk.recent);
+    if (mode == WRITER_LIVE) {
         database_script(database, SQL_ENTER_WAL);
+        writer->chunk.recent.at = allocate_zeroed(RECENT_EVENTS * sizeof(struct recent_event));
+    }
     chunk_init(&writer->chunk, database);
     shapes_load(&writer->shapes, in_transaction(writer));
     error = database->error;
@@ -280,8 +282,12 @@ static int64_t request_id(struct writer *writer, uint32_t run, struct text name)
 static void flush(struct writer *writer)
 {
     chunk_flush(&writer->chunk);
-    if (writer->mode == WRITER_LIVE)
-        settler_touch(writer->settler, &writer->chunk.touched, ht_clock_ns(CLOCK_MONOTONIC));
+    if (writer->mode == WRITER_LIVE) {
+        int64_t now_ns = ht_clock_ns(CLOCK_MONOTONIC);
+
+        settler_touch(writer->settler, &writer->chunk.touched, now_ns);
+        settler_settle_quiet(writer->settler, now_ns, NULL);
+    }
     if (writer->requests.entries.count < CACHED_REQUESTS_MAX &&
         writer->requests.texts.count < CACHED_REQUESTS_MAX_BYTES)
         return;
@@ -363,8 +369,8 @@ static int stage(struct writer *writer, struct entry *entry, struct tally *tally
     }
     order_add(&chunk->events_by_request, request_id(writer, tally->run, entry->request),
               (int64_t)chunk->events.count);
-    *array_push(&chunk->events) = (struct staged_event){entry->time_ns, shape.chunk_id, shape.id,
-                                                        thread_id(writer, entry), metadata};
+    *array_push(&chunk->events) = (struct staged_event){
+        {entry->time_ns, shape.chunk_id, shape.id, thread_id(writer, entry)}, metadata};
     if (entry->request.bytes)
         tally->marks |= writer->shapes.marks.at[shape.id];
     return 0;
@@ -426,7 +432,6 @@ static int commit(struct writer *writer)
 int writer_commit(struct writer *writer, const struct recording *recording)
 {
     flush_with_tallies(writer);
-    settler_settle_quiet(writer->settler, ht_clock_ns(CLOCK_MONOTONIC), NULL);
     database_run(writer->database, SQL_SAVE_POSITION,
                  PARAMETERS(INTEGER(recording->id), INTEGER(recording->loaded.segment),
                             INTEGER(recording->loaded.offset)));

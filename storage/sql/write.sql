@@ -80,13 +80,16 @@ VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7);
 -- name: find_request
 SELECT id FROM _request WHERE name IS ?1 AND run = ?2;
 
--- These three leave the id to SQLite, which appends a third faster that way. It takes the highest
+-- These four leave the id to SQLite, which appends a third faster that way. It takes the highest
 -- id plus one, so whatever expires rows must keep each table's newest.
 -- name: insert_requests
 INSERT OR FAIL INTO _request (run, name) VALUES
 
 -- name: insert_events
 INSERT OR FAIL INTO _event (time_ns, shape, thread, chunk_id, metadata) VALUES
+
+-- name: insert_plain_events
+INSERT OR FAIL INTO _event (time_ns, shape, thread, chunk_id) VALUES
 
 -- name: insert_gauges
 INSERT OR FAIL INTO _gauge (time_ns, shape, thread, request, value, metadata) VALUES

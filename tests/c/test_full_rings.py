@@ -73,3 +73,12 @@ def test_a_burst_over_several_spool_segments_is_whole(io):
     assert rows(
         "SELECT count(*), sum(json_extract(metadata, '$.chunk_id')), min(event_name) FROM events"
     ) == [(1_800_000, sum(range(1_800_000)), "tick")]
+
+
+def test_in_a_flood_every_request_is_paired_even_one_that_spans_it():
+    record(WORKER, "requests", 100_000)
+    assert rows("SELECT count(*), count(DISTINCT request_id), sum(chunk_id) FROM hops") == [
+        (400_001, 100_001, 600_000)
+    ]
+    assert value("SELECT count(*) FROM requests") == 100_001
+    assert value("SELECT min(duration_ns) FROM hops") >= 0

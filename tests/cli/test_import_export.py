@@ -54,7 +54,7 @@ def test_spans_with_the_same_id_or_none_are_all_kept():
 def test_bad_lines_are_skipped_counted_and_named():
     good = [json.dumps(line) for line in PAIR]
     bad = {
-        "[1, 2]": "not a JSON object",
+        "[1, 2]": "an array, not a JSON object",
         '{"event_name": "e", "timestamp_ns": null}': "timestamp_ns is missing",
         '{"event_name": "e", "timestamp_ns": NaN}': "timestamp_ns is not a number",
         '{"event_name": "e", "timestamp_ns": 1e30}': "timestamp_ns is out of range",
@@ -83,6 +83,7 @@ def lines_of(change=lambda line: line, end="\n"):
     "text",
     [
         "\ufeff" + lines_of(end="\r\n"),
+        lines_of(end="\r"),
         "\n  \n" + lines_of(end="\n\n").strip(),
         lines_of(lambda line: dict(reversed(line.items()))),
         lines_of(lambda line: {**line, "request_id": 7, "pid": "1"}),
@@ -90,7 +91,7 @@ def lines_of(change=lambda line: line, end="\n"):
         lines_of().replace(str(START_NS + 1), "1.790000000000000001e18"),
         lines_of().replace(', "metadata": {}', ""),
     ],
-    ids=["windows", "blank", "order", "types", "quoted", "float", "optional"],
+    ids=["windows", "macintosh", "blank", "order", "types", "quoted", "float", "optional"],
 )
 def test_other_spellings_give_the_same_events(text):
     result = cli("export", "-", "--to=jsonl", input=text)

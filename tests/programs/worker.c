@@ -262,6 +262,21 @@ static void spans(void)
         hoptrace_end(hoptrace_begin(tick, NULL), 1, NULL, 0);
 }
 
+static void requests(void)
+{
+    hoptrace_name stage = N("a");
+    char request[32];
+
+    hoptrace_set_stage("a");
+    hoptrace_sent(stage, "long", 0, NULL, 0);
+    for (long i = 0; i < 4 * first_number; i++) {
+        snprintf(request, sizeof(request), "r%ld", i / 4);
+        hoptrace_sent(stage, request, i % 4, NULL, 0);
+        hoptrace_received(stage, request, i % 4, NULL, 0);
+    }
+    hoptrace_received(stage, "long", 0, NULL, 0);
+}
+
 static atomic_long handled;
 
 static void on_alarm(int signal)
@@ -337,6 +352,7 @@ int main(int argc, char **argv)
         SCENARIO(end_before_begin),
         SCENARIO(overlapping_spans),
         SCENARIO(spans),
+        SCENARIO(requests),
         SCENARIO(signal_handlers),
         SCENARIO(clock_readings),
         SCENARIO(attaching),

@@ -45,7 +45,10 @@ static bool scan_fields(struct line_parser *parser, struct json_scanner *scanner
     size_t field = 0;
 
     if (!json_take(scanner, '{'))
-        return json_fail(scanner, "not a JSON object");
+        return json_fail(scanner,
+                         json_peek(scanner) == '['
+                             ? "an array, not a JSON object; jq -c '.[]' makes lines of one"
+                             : "not a JSON object");
     for (bool more = json_peek(scanner) != '}'; more; more = json_take(scanner, ','), field++) {
         struct text key = NO_TEXT;
         struct text value;

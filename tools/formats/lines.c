@@ -61,6 +61,11 @@ int lines_open(struct lines *lines, const char *path)
             memcmp(lines->buffer.at, foreign_files[i].signature, foreign_files[i].bytes) == 0)
             error = fail(EINVAL, "%s: %s", lines->path, foreign_files[i].advice);
     }
+    /* Old Macintosh files, which Python's readers take too. */
+    lines->newline = !memchr(lines->buffer.at, '\n', lines->buffer.count) &&
+                             memmem(lines->buffer.at, lines->buffer.count, "}\r{", 3)
+                         ? '\r'
+                         : '\n';
     if (error)
         lines_close(lines);
     return error;
@@ -73,7 +78,7 @@ int lines_next(struct lines *lines, struct text *line)
     for (;;) {
         const char *start = lines->buffer.at + lines->start;
         size_t bytes = lines->buffer.count - lines->start;
-        const char *end = memchr(start + lines->scanned, '\n', bytes - lines->scanned);
+        const char *end = memchr(start + lines->scanned, lines->newline, bytes - lines->scanned);
         int error;
 
         if (end || lines->at_end) {

@@ -10,6 +10,7 @@ struct lines {
     size_t start;   /* of the first unread line in the buffer */
     size_t scanned; /* bytes after it that are known to hold no newline */
     bool at_end;
+    char newline;
     int64_t number;
     uint64_t bytes_read;
 };
