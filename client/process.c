@@ -9,9 +9,11 @@
 #include <unistd.h>
 
 #include "client/names.h"
+#include "client/thread.h"
 #include "proto/clock.h"
 
 #define JOIN_RETRY_NS (20 * HT_MS)
+#define FORK_PATIENCE_S 2
 
 static const uint32_t closed_gate;
 
@@ -38,19 +40,40 @@ static struct {
     struct ht_slot *_Atomic slot;
     _Atomic uint32_t session;
     _Atomic bool joining;
+    _Atomic bool forking;
     _Atomic uint64_t lost_while_joining[HT_LOSS_CAUSES];
 } process = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
-void ht_process_lock(void)
+static bool take_lock(bool may_give_up)
 {
     sig_atomic_t busy = ht_local.busy;
     int error = errno;
 
     ht_local.busy = true;
-    pthread_mutex_lock(&process.mutex);
+    while (pthread_mutex_trylock(&process.mutex) != 0) {
+        struct timespec deadline = {time(NULL) + FORK_PATIENCE_S, 0};
+
+        if (pthread_mutex_timedlock(&process.mutex, &deadline) == 0)
+            break;
+        if (may_give_up && atomic_load(&process.forking)) {
+            ht_local.busy = busy;
+            return false;
+        }
+    }
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &process.saved_cancel_state);
     process.saved_busy = busy;
     process.saved_errno = error;
+    return true;
+}
+
+void ht_process_lock(void)
+{
+    take_lock(false);
+}
+
+bool ht_process_lock_to_record(void)
+{
+    return take_lock(true);
 }
 
 void ht_process_unlock(void)
@@ -101,7 +124,7 @@ static void publish_names(void)
         return;
     name = ht_channel_segment(&seat->channel, (uint32_t)seat->ticket, HT_SEGMENT_NAMES,
                               seat->slot_index);
-    fd = ht_segment_open(name.text, O_WRONLY | O_CREAT);
+    fd = ht_segment_may_reach(bytes) ? ht_segment_open(name.text, O_WRONLY | O_CREAT) : -EFBIG;
     if (fd >= 0) {
         if (pwrite(fd, log.at + done, bytes - done, done) == (ssize_t)(bytes - done))
             process.published_bytes = bytes;
@@ -110,6 +133,9 @@ static void publish_names(void)
     /* Pairs with the drain's acquire; it comes before any record that uses the new names. */
     atomic_store_explicit(&seat->slot->names_bytes, process.published_bytes, memory_order_release);
     atomic_store(&ht_process_names_behind, process.published_bytes != bytes);
+    /* Sends this thread's next event down the slow path, which tries again. */
+    if (process.published_bytes != bytes && ht_local.thread)
+        ht_local.thread->limit = 0;
     /* The collector may have swept the session's files before this one was made. */
     if (!is_seated() && atomic_load(&seat->slot->session) != (uint32_t)seat->ticket)
         shm_unlink(name.text);
@@ -226,7 +252,7 @@ static void detach(void)
     ht_channel_remove_if_unused(channel);
 }
 
-int hoptrace_attach(const char *name)
+int ht_process_attach(const char *name)
 {
     struct ht_channel channel = {0};
     int error = 0;
@@ -295,22 +321,35 @@ void hoptrace_set_labels(const char *list)
     ht_process_unlock();
 }
 
-static void after_fork_in_child(void)
+static void before_fork(void)
 {
-    forget_seat();
+    ht_process_lock();
+    atomic_store(&process.forking, true);
+}
+
+static void after_fork(void)
+{
+    atomic_store(&process.forking, false);
     ht_process_unlock();
 }
 
-/* Runs early, so that the constructors of a statically linked program can record. */
-__attribute__((constructor(101))) static void start(void)
+static void after_fork_in_child(void)
+{
+    forget_seat();
+    after_fork();
+}
+
+/* Runs early, so that the constructors of a statically linked program can record, but after that
+ * of thread.c: a child must have forgotten its parent's rings before it stops being busy. */
+__attribute__((constructor(102))) static void start(void)
 {
     const char *channel = secure_getenv("HOPTRACE_CHANNEL");
 
-    pthread_atfork(ht_process_lock, ht_process_unlock, after_fork_in_child);
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
     hoptrace_set_stage(secure_getenv("HOPTRACE_STAGE"));
     hoptrace_set_labels(secure_getenv("HOPTRACE_LABELS"));
     if (channel && *channel)
-        hoptrace_attach(channel);
+        ht_process_attach(channel);
 }
 
 /* Nothing needs flushing. While a collector records, other threads may go on to the very end. */

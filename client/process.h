@@ -55,6 +55,12 @@ static inline uint64_t ht_process_ticket(uint32_t session)
 void ht_process_lock(void);
 void ht_process_unlock(void);
 
+/* Gives up on a fork that holds the lock for long. That fork may be waiting for malloc's lock,
+ * which this thread holds if it is recording from a signal handler. */
+bool ht_process_lock_to_record(void);
+
+int ht_process_attach(const char *name);
+
 /* Joins the running session unless the process has already. Needs the lock. */
 bool ht_process_join(struct ht_seat *seat);
 

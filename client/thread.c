@@ -22,12 +22,38 @@ enum {
 static struct ht_thread *threads;
 static pthread_key_t exit_key;
 
+static void retire_ring(struct ht_thread *thread)
+{
+    /* Pairs with the drain's acquire: having seen it, the drain sees the final head. */
+    if (thread->ring.header)
+        atomic_store_explicit(&thread->ring.header->retired, 1, memory_order_release);
+    ht_ring_unmap(&thread->ring);
+    thread->head = thread->limit = 0;
+}
+
+/* A ring that has grown goes back to the budget; the next thread may well be a quiet one. */
 static void on_thread_exit(void *state)
 {
+    struct ht_thread *thread = state;
+
     ht_process_lock();
-    ((struct ht_thread *)state)->in_use = false;
+    if (thread->has_grown)
+        retire_ring(thread);
+    thread->in_use = false;
     ht_local.thread = NULL;
     ht_process_unlock();
+}
+
+int hoptrace_attach(const char *channel)
+{
+    int error = ht_process_attach(channel);
+    struct ht_thread *thread = ht_local.thread;
+
+    ht_process_lock();
+    if (thread && thread->ticket != ht_process_ticket((uint32_t)thread->ticket))
+        retire_ring(thread);
+    ht_process_unlock();
+    return error;
 }
 
 /* The child has one thread and, by MADV_DONTFORK, no rings. */
@@ -67,15 +93,6 @@ static struct ht_thread *take_state(void)
     return thread;
 }
 
-static void retire_ring(struct ht_thread *thread)
-{
-    /* Pairs with the drain's acquire: having seen it, the drain sees the final head. */
-    if (thread->ring.header)
-        atomic_store_explicit(&thread->ring.header->retired, 1, memory_order_release);
-    ht_ring_unmap(&thread->ring);
-    thread->head = thread->limit = 0;
-}
-
 static struct ht_thread *join(void)
 {
     struct ht_thread *thread = ht_local.thread;
@@ -84,7 +101,8 @@ static struct ht_thread *join(void)
 
     if (thread && thread->ticket == ht_process_ticket(ht_process_session()))
         return thread;
-    ht_process_lock();
+    if (!ht_process_lock_to_record())
+        return NULL;
     seated = ht_process_join(&seat);
     if (seated && !thread)
         ht_local.thread = thread = take_state();
@@ -157,40 +175,56 @@ static bool move_to_new_ring(struct ht_thread *thread, uint32_t bytes, uint64_t 
         return false;
     }
     atomic_fetch_add_explicit(&control->changes, 1, memory_order_release);
+    thread->has_grown = thread->ring.header || bytes > FIRST_RING_MAX_BYTES;
     retire_ring(thread);
     thread->ring = ring;
     return true;
 }
 
-static uint32_t first_ring_bytes(uint64_t budget_bytes)
+static uint64_t least_ring_bytes(void)
 {
-    uint32_t bytes = HT_RING_MIN_BYTES;
+    uint64_t page_bytes = (uint64_t)sysconf(_SC_PAGESIZE);
 
-    while (bytes < (uint32_t)sysconf(_SC_PAGESIZE) ||
-           (bytes < FIRST_RING_MAX_BYTES && bytes < budget_bytes / 2048))
+    return page_bytes > HT_RING_MIN_BYTES ? page_bytes : HT_RING_MIN_BYTES;
+}
+
+static uint64_t first_ring_bytes(uint64_t budget_bytes)
+{
+    uint64_t bytes = HT_RING_MIN_BYTES;
+
+    while (bytes < FIRST_RING_MAX_BYTES && bytes < budget_bytes / 2048)
         bytes *= 2;
     return bytes;
 }
 
-/* Half the budget is kept for first rings, so that a few busy threads cannot shut others out. */
+/* The last sixteenth of a ring takes only span ends, so a span that began can nearly always end. */
+static uint64_t usable_bytes(const struct ht_ring *ring, bool is_span_end)
+{
+    return ring->data_bytes - (is_span_end ? 0 : ring->data_bytes / 16);
+}
+
+/* Half the budget is kept for threads that have no ring that their record fits in, so that a few
+ * busy ones cannot shut the others out. */
 static bool grow(struct ht_thread *thread, size_t record_bytes)
 {
     uint64_t budget_bytes = thread->seat.channel.control->budget_bytes;
     uint64_t old_bytes = thread->ring.data_bytes;
-    uint64_t least = old_bytes ? 2 * old_bytes : first_ring_bytes(budget_bytes);
-    uint64_t bytes;
+    bool is_needed = record_bytes > usable_bytes(&thread->ring, false);
+    uint64_t least = old_bytes ? 2 * old_bytes : least_ring_bytes();
+    uint64_t bytes = is_needed ? first_ring_bytes(budget_bytes) : GROWTH_FACTOR * old_bytes;
 
-    if (old_bytes == HT_RING_MAX_BYTES || ht_clock_ns(CLOCK_MONOTONIC) < thread->grow_retry_ns)
+    if (old_bytes == HT_RING_MAX_BYTES ||
+        (ht_clock_ns(CLOCK_MONOTONIC) < thread->grow_retry_ns && is_needed <= thread->was_in_need))
         return false;
     while (least < 2 * record_bytes)
         least *= 2;
-    bytes = least > GROWTH_FACTOR * old_bytes ? least : GROWTH_FACTOR * old_bytes;
-    for (; bytes >= least; bytes /= 2) {
+    for (bytes = bytes > least ? bytes : least; bytes >= least; bytes /= 2) {
         if (bytes <= HT_RING_MAX_BYTES &&
-            move_to_new_ring(thread, (uint32_t)bytes, old_bytes ? budget_bytes / 2 : budget_bytes))
+            move_to_new_ring(thread, (uint32_t)bytes, is_needed ? budget_bytes : budget_bytes / 2))
             return true;
     }
     thread->grow_retry_ns = ht_clock_ns(CLOCK_MONOTONIC) + GROW_RETRY_NS;
+    thread->was_in_need = is_needed;
     return false;
 }
 
@@ -199,12 +233,6 @@ static void wake_collector(const struct ht_channel *channel)
     if (atomic_load_explicit(&channel->control->asleep, memory_order_relaxed) &&
         atomic_exchange(&channel->control->asleep, 0))
         ht_channel_ring_bell(channel);
-}
-
-/* The last sixteenth of a ring takes only span ends, so a span that began can nearly always end. */
-static uint64_t usable_bytes(const struct ht_ring *ring, bool is_span_end)
-{
-    return ring->data_bytes - (is_span_end ? 0 : ring->data_bytes / 16);
 }
 
 static bool find_room(struct ht_thread *thread, size_t bytes, bool is_span_end)
@@ -279,12 +307,13 @@ static bool names_are_published(struct ht_thread *thread)
     if (!atomic_load_explicit(&ht_process_names_behind, memory_order_relaxed))
         return true;
     thread->limit = 0;
-    if (ht_clock_ns(CLOCK_MONOTONIC) < thread->grow_retry_ns)
+    if (ht_clock_ns(CLOCK_MONOTONIC) < thread->names_retry_ns || !ht_process_lock_to_record())
         return false;
-    thread->grow_retry_ns = ht_clock_ns(CLOCK_MONOTONIC) + GROW_RETRY_NS;
-    ht_process_lock();
     ht_process_join(&seat);
     ht_process_unlock();
+    if (!atomic_load(&ht_process_names_behind))
+        return true;
+    thread->names_retry_ns = ht_clock_ns(CLOCK_MONOTONIC) + GROW_RETRY_NS;
     return false;
 }
 

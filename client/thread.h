@@ -22,7 +22,10 @@ struct ht_thread {
     uint64_t open[HT_OPEN_SPANS_MAX];
 
     struct ht_seat seat;
+    int64_t names_retry_ns;
     int64_t grow_retry_ns;
+    bool was_in_need; /* at the attempt that set grow_retry_ns */
+    bool has_grown;
     bool gave_up_waiting;
     uint64_t given_up_heartbeat;
     struct ht_thread *next; /* of all in the process */

@@ -32,6 +32,7 @@ struct collector {
     struct loader *loader;
     bool is_on;
     bool cannot_write;
+    bool lost_channel;
     bool resumed_after_end;
 };
 
@@ -189,6 +190,7 @@ static int resume(struct collector *collector)
 {
     struct loader_options *loading = &collector->loading;
     struct drain *drain = &collector->drain;
+    bool rings_are_gone;
     int64_t first;
     int error;
 
@@ -215,12 +217,16 @@ static int resume(struct collector *collector)
         error = drain_take_over(&collector->spool, drain->roster, &drain->written,
                                 &collector->resumed_after_end);
     /* A session that was never switched on has written no batch. */
-    loading->rings_are_gone =
+    rings_are_gone =
         !drain->roster && !collector->resumed_after_end &&
         (drain->written.segment > 1 || drain->written.offset > drain->header.header_bytes);
     if (!error && drain->roster)
         error = drain_next_segment(drain);
-    return error ? error : start_loader(collector);
+    if (!error)
+        error = start_loader(collector);
+    if (!error && rings_are_gone)
+        loader_note(collector->loader, BLIND_RINGS_GONE);
+    return error;
 }
 
 static int add_recording(struct collector *collector, enum ht_clock clock)
@@ -263,6 +269,20 @@ static uint32_t new_session(void)
     return session | 1;
 }
 
+static bool is_awaited_elsewhere(struct collector *collector)
+{
+    struct ht_control *control = collector->channel.control;
+    char *own = realpath(collector->options.trace_path, NULL);
+    bool is_awaited;
+
+    control->trace_path[sizeof(control->trace_path) - 1] = '\0';
+    is_awaited = control->session && spool_state_of(control->trace_path) != SPOOL_ABSENT &&
+                 strcmp(own ? own : collector->options.trace_path, control->trace_path) != 0 &&
+                 access(control->trace_path, F_OK) == 0;
+    free(own);
+    return is_awaited;
+}
+
 static int begin(struct collector *collector)
 {
     const struct collector_options *options = &collector->options;
@@ -273,8 +293,7 @@ static int begin(struct collector *collector)
     if (error)
         return error;
     control = collector->channel.control;
-    control->trace_path[sizeof(control->trace_path) - 1] = '\0';
-    if (control->session && spool_state_of(control->trace_path) == SPOOL_ABANDONED)
+    if (is_awaited_elsewhere(collector))
         return fail(EBUSY,
                     "channel '%s' holds events that a killed collector had yet to store; "
                     "first run: hoptrace recover %s",
@@ -298,8 +317,11 @@ static int begin(struct collector *collector)
     if ((error = open_writer(collector)) || (error = add_recording(collector, header->clock)))
         return error;
     header->recording = collector->loading.recording.id;
-    error = drain_next_segment(&collector->drain);
-    return error ? error : start_loader(collector);
+    if ((error = drain_next_segment(&collector->drain)) || (error = start_loader(collector)))
+        return error;
+    if (control->session)
+        loader_note(collector->loader, BLIND_SPOOL_GONE);
+    return 0;
 }
 
 static void switch_on(struct collector *collector)
@@ -310,6 +332,7 @@ static void switch_on(struct collector *collector)
     hang_bell(collector);
     snprintf(control->trace_path, sizeof(control->trace_path), "%s", path ? path : "");
     free(path);
+    atomic_store(&control->turned_away, 0);
     control->wait_when_full = collector->options.wait_when_full;
     control->budget_bytes = collector->options.budget_bytes;
     control->origin = collector->drain.header.origin;
@@ -355,11 +378,27 @@ unsigned collector_watch(struct collector *collector, int fd)
     return io_watch(&collector->io, fd);
 }
 
+/* Workers that start after the control file is deleted make a new one, which is switched off. */
+static void watch_channel(struct collector *collector)
+{
+    struct stat status;
+
+    if (atomic_load(&collector->channel.control->turned_away))
+        loader_note(collector->loader, BLIND_OTHER_VERSION);
+    if (collector->lost_channel || fstat(collector->lock_fd, &status) < 0 || status.st_nlink)
+        return;
+    collector->lost_channel = true;
+    loader_note(collector->loader, BLIND_CHANNEL_GONE);
+    collector->options.notice("warning: the channel's file was deleted from " HT_SHM_DIRECTORY
+                              ", so new workers are not recorded; restart the collector");
+}
+
 static int drain_once(struct collector *collector)
 {
     struct drain *drain = &collector->drain;
     int error;
 
+    watch_channel(collector);
     roster_update(drain->roster, ht_clock_ns(CLOCK_MONOTONIC));
     error = drain_round(drain);
     loader_announce(collector->loader, drain->written,
@@ -376,7 +415,7 @@ unsigned collector_step(struct collector *collector)
     char rings[64];
 
     if (error && !collector->cannot_write) {
-        fail(-error, "%s; events wait in their rings, and are dropped once those are full",
+        fail(-error, "warning: %s; events wait in their rings, and are dropped once those are full",
              failure_message());
         collector->options.notice(failure_message());
     }

@@ -30,6 +30,7 @@ struct loader {
     struct spool_position written;
     bool stopping;
     _Atomic int64_t yield_until_ns;
+    _Atomic unsigned blind_spots;
 
     /* The rest belongs to the thread, and after it has stopped to loader_finish. */
     struct writer *writer;
@@ -92,8 +93,15 @@ static int take_up(struct loader *loader)
 
 static int commit(struct loader *loader)
 {
-    int error = writer_commit(loader->writer, &loader->recording);
+    static const char *const causes[BLIND_SPOTS] = {"rings_gone", "spool_gone", "channel_gone",
+                                                    "other_version"};
+    int error;
 
+    for (unsigned spot = 0; spot < BLIND_SPOTS; spot++) {
+        if (atomic_load(&loader->blind_spots) & 1U << spot)
+            decoder_note_unknown_loss(loader->decoder, 0, causes[spot]);
+    }
+    error = writer_commit(loader->writer, &loader->recording);
     loader->committed_ns = ht_clock_ns(CLOCK_MONOTONIC);
     loader->has_news = false;
     if (!error && loader->recording.loaded.segment > loader->kept_segment) {
@@ -236,7 +244,7 @@ static void notice(const struct loader *loader, const char *cause, const char *c
 {
     CLEANUP(buffer_free) struct buffer message = {0};
 
-    buffer_printf(&message, "%s; %s", cause, consequence);
+    buffer_printf(&message, "warning: %s%s", cause, consequence);
     loader->options.notice(buffer_string(&message));
 }
 
@@ -257,7 +265,8 @@ static void *follow(void *argument)
         }
         if (error) {
             if (!in_trouble)
-                notice(loader, failure_message(), "events wait in the spool until that is mended");
+                notice(loader, failure_message(),
+                       "; events wait in the spool until that is mended");
             in_trouble = true;
             drop_writer(loader);
         }
@@ -318,12 +327,15 @@ void loader_announce(struct loader *loader, struct spool_position written, bool 
     pthread_mutex_unlock(&loader->mutex);
 }
 
+void loader_note(struct loader *loader, enum blind_spot spot)
+{
+    atomic_fetch_or(&loader->blind_spots, 1U << spot);
+}
+
 static int finish(struct loader *loader, int64_t ended_ns)
 {
     int error = catch_up(loader, loader->written);
 
-    if (!error && loader->options.rings_are_gone)
-        decoder_note_unknown_loss(loader->decoder, 0, "rings_gone");
     if (!error)
         error = commit(loader);
     if (!error && ended_ns)
@@ -347,9 +359,9 @@ int loader_finish(struct loader *loader, int64_t ended_ns, const struct progress
     atomic_store(&loader->yield_until_ns, 0);
     error = finish(loader, ended_ns);
     if (!error && ended_ns) {
-        if (!writer_leave_wal(loader->writer))
+        if (!writer_leave_wal(loader->writer) && access(loader->options.trace_path, F_OK) == 0)
             notice(loader, loader->options.trace_path,
-                   "a reader has it open, so it stays in WAL mode: copy its -wal file with it");
+                   ": a reader has it open, so it stays in WAL mode: copy its -wal file with it");
         spool_remove_segments(loader->options.spool, INT64_MAX);
     }
     free_loader(loader);

@@ -13,8 +13,7 @@ struct loader_options {
     struct writer *writer; /* taken over */
     struct recording recording;
     struct spool_position written;
-    bool resumed;        /* earlier rows were loaded by a collector that was killed */
-    bool rings_are_gone; /* with whatever they still held */
+    bool resumed; /* earlier rows were loaded by a collector that was killed */
     notice_handler *notice;
 };
 
@@ -24,6 +23,18 @@ int loader_start(struct loader **result, const struct loader_options *options);
 
 /* Says how far the spool is whole. While rings are filling, the loader leaves the drain the CPU. */
 void loader_announce(struct loader *loader, struct spool_position written, bool rings_are_filling);
+
+/* Ways in which a recording can lose events that nobody could count. */
+enum blind_spot {
+    BLIND_RINGS_GONE,
+    BLIND_SPOOL_GONE,
+    BLIND_CHANNEL_GONE,
+    BLIND_OTHER_VERSION,
+    BLIND_SPOTS,
+};
+
+/* Has the next commit store it as a loss. */
+void loader_note(struct loader *loader, enum blind_spot spot);
 
 /* Loads the rest and frees the loader. Unless ended_ns is 0, also finishes the trace and empties
  * the spool; HT_NO_VALUE stands for an end that is not known. */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -68,6 +69,13 @@ int ht_segment_open(const char *name, int flags)
     return fd;
 }
 
+bool ht_segment_may_reach(uint64_t bytes)
+{
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_FSIZE, &limit) < 0 || bytes <= limit.rlim_cur;
+}
+
 int ht_channel_open(const struct ht_channel *channel)
 {
     return ht_segment_open(control_name(channel).text, O_RDWR);
@@ -93,7 +101,8 @@ static void leave_note(int fd)
 {
     const uint32_t one = 1;
 
-    (void)!pwrite(fd, &one, sizeof(one), offsetof(struct ht_control, turned_away));
+    if (ht_segment_may_reach(offsetof(struct ht_control, gate)))
+        (void)!pwrite(fd, &one, sizeof(one), offsetof(struct ht_control, turned_away));
 }
 
 /* -EAGAIN means that the last user was just removing this file. */
@@ -110,6 +119,8 @@ static int map_control(int fd, struct ht_control **result)
         return -errno;
     if (status.st_nlink == 0)
         return -EAGAIN;
+    if ((size_t)status.st_size < sizeof(*control) && !ht_segment_may_reach(sizeof(*control)))
+        return -EFBIG;
     if (magic != 0 && magic != HT_CHANNEL_MAGIC) {
         leave_note(fd);
         return -EPROTO;
@@ -145,7 +156,7 @@ int ht_channel_map(struct ht_channel *channel, const char *name, bool create)
         if (error == -EAGAIN)
             ht_clock_sleep(100 * HT_US);
     }
-    if (error == -ENOSPC)
+    if (error == -ENOSPC || error == -EFBIG)
         ht_channel_remove_if_unused(channel);
     return error;
 }

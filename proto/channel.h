@@ -147,5 +147,8 @@ struct ht_segment_name ht_channel_segment(const struct ht_channel *channel, uint
 /* Like shm_open with mode 0600, but refuses another user's segment. Returns -errno. */
 int ht_segment_open(const char *name, int flags);
 
+/* False if `ulimit -f` forbids a segment of this size: trying would raise SIGXFSZ. */
+bool ht_segment_may_reach(uint64_t bytes);
+
 /* Shared memory that the channel's segments take now. */
 uint64_t ht_channel_used_bytes(const struct ht_control *control);

@@ -39,7 +39,9 @@ static int map(struct ht_ring *ring, int fd, uint32_t data_bytes, int flags)
 
 int ht_ring_create(struct ht_ring *ring, const char *name, uint32_t data_bytes)
 {
-    int fd = ht_segment_open(name, O_RDWR | O_CREAT | O_EXCL);
+    int fd = ht_segment_may_reach(page_bytes() + data_bytes)
+                 ? ht_segment_open(name, O_RDWR | O_CREAT | O_EXCL)
+                 : -EFBIG;
     int error = -EINTR;
 
     if (fd < 0)

@@ -181,6 +181,11 @@ void trace_run_extent(const struct trace *trace, uint32_t run, int64_t *start_ns
     }
 }
 
+bool trace_has_request(struct trace *trace, struct text name)
+{
+    return database_run(trace->database, SQL_HAS_REQUEST, PARAMETERS(STRING(name)));
+}
+
 int64_t trace_events_without_request(struct trace *trace, uint32_t run)
 {
     return database_run(trace->database, SQL_COUNT_EVENTS_WITHOUT_REQUEST,

@@ -54,6 +54,7 @@ static inline struct text trace_text(const struct trace *trace, uint32_t symbol)
 /* Narrows a range of times to those of the run's recordings. */
 void trace_run_extent(const struct trace *trace, uint32_t run, int64_t *start_ns, int64_t *end_ns);
 
+bool trace_has_request(struct trace *trace, struct text name);
 int64_t trace_events_without_request(struct trace *trace, uint32_t run);
 
 /* Adds the sum of losses to *total, which becomes HT_NO_VALUE if one could not be counted. */

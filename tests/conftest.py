@@ -1,10 +1,16 @@
 """Gives each test a folder and a clean environment, and ends the processes that it starts."""
 
 import os
+import signal
 import subprocess
 
 import pytest
 from product import HOPTRACE, PATIENCE_S, SHM, WORKER, leak_checked
+
+# A job in the background, or under nohup, would hand these down as ignored.
+for number in (signal.SIGINT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
@@ -38,9 +44,9 @@ class Process(subprocess.Popen):
     def answer(self):
         return {"on\n": True, "off\n": False}[self.stdout.readline()]
 
-    def finish(self, signal=None, status=0):
-        if signal:
-            self.send_signal(signal)
+    def finish(self, number=None, status=0):
+        if number:
+            self.send_signal(number)
         _, messages = self.communicate(timeout=PATIENCE_S)
         assert self.returncode == status, messages
         return messages

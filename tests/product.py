@@ -16,7 +16,7 @@ HOPTRACE = BUILD / "tools/hoptrace"
 WORKER = BUILD / "tests/worker"
 SHM = Path("/dev/shm")
 START_NS = 1_790_000_000_000_000_000
-PATIENCE_S = 120
+PATIENCE_S = 90
 
 
 def run(*words, status=0, **options):

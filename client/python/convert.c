@@ -18,7 +18,7 @@ static struct {
     hoptrace_name name;
 } cached_names[CACHED_NAMES];
 
-static _Thread_local struct {
+static _Thread_local struct interruption {
     PyObject *type, *value, *traceback;
 } interruption;
 static size_t interrupted_threads;
@@ -33,8 +33,8 @@ int convert_init(void)
         if (!keywords[i])
             return -1;
     }
-    request_variable = PyContextVar_New("hoptrace.request", NULL);
-    stage_variable = PyContextVar_New("hoptrace.stage", NULL);
+    request_variable = PyContextVar_New("hoptrace.request", Py_None);
+    stage_variable = PyContextVar_New("hoptrace.stage", Py_None);
     return request_variable && stage_variable ? 0 : -1;
 }
 
@@ -80,15 +80,34 @@ bool convert_is_interrupted(void)
     return interrupted_threads && interruption.type;
 }
 
+static bool came_from_signal_handler(PyObject *traceback)
+{
+    PyObject *module = PyImport_ImportModule("hoptrace._signals");
+    PyObject *answer =
+        module ? PyObject_CallMethod(module, "passes_handler", "O", traceback) : NULL;
+
+    PyErr_Clear();
+    Py_XDECREF(module);
+    Py_XDECREF(answer);
+    return answer == Py_True;
+}
+
 void convert_forgive(void)
 {
-    if (PyErr_Occurred() && !convert_is_interrupted() &&
-        (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) ||
-         PyErr_ExceptionMatches(PyExc_SystemExit))) {
-        PyErr_Fetch(&interruption.type, &interruption.value, &interruption.traceback);
+    PyObject *type, *value, *traceback;
+
+    PyErr_Fetch(&type, &value, &traceback);
+    if (type &&
+        (!PyErr_GivenExceptionMatches(type, PyExc_Exception) ||
+         (traceback && type != PyExc_AttributeError && came_from_signal_handler(traceback))) &&
+        !convert_is_interrupted()) {
+        interruption = (struct interruption){type, value, traceback};
         interrupted_threads++;
+        return;
     }
-    PyErr_Clear();
+    Py_XDECREF(type);
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
 }
 
 PyObject *convert_result(PyObject *borrowed)
@@ -130,7 +149,9 @@ PyObject *convert_text(PyObject *object)
     if (PyUnicode_CheckExact(object) && PyUnicode_IS_COMPACT_ASCII(object) &&
         strlen(PyUnicode_DATA(object)) == (size_t)PyUnicode_GET_LENGTH(object))
         return Py_NewRef(object);
-    text = PyUnicode_Check(object) ? PyUnicode_FromObject(object) : PyObject_Str(object);
+    text = PyUnicode_Check(object)     ? PyUnicode_FromObject(object)
+           : PyLong_CheckExact(object) ? PyLong_Type.tp_repr(object)
+                                       : PyObject_Str(object);
     if (text && !is_c_string(text))
         Py_SETREF(text, spell_out(text));
     if (!text)

@@ -38,7 +38,8 @@ struct call {
     PyObject *keywords;
 };
 
-/* Context variables. The first holds a str, the second an int that is a hoptrace_name. */
+/* Context variables. Unless None, the first holds a str, the second an int that is a hoptrace_name.
+ */
 extern PyObject *request_variable;
 extern PyObject *stage_variable;
 
@@ -47,8 +48,8 @@ int convert_init(void);
 /* Fills `given` with borrowed references, leaving NULL for what is omitted or None. */
 bool convert_call(const struct signature *signature, struct call call, PyObject *given[PARAMETERS]);
 
-/* Clears the exception. KeyboardInterrupt and SystemExit come from the program's signal handlers,
- * which can run inside any __repr__, so those are kept for convert_result to raise. */
+/* Clears the exception, unless it is the program's own: a signal handler can run inside any str()
+ * or repr(). That is kept for convert_result to raise, as is anything that is no Exception. */
 void convert_forgive(void);
 bool convert_is_interrupted(void);
 PyObject *convert_result(PyObject *borrowed);

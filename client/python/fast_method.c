@@ -58,7 +58,8 @@ static PyObject *bind(PyObject *object, PyObject *self, PyObject *type)
     const struct descriptor *descriptor = (struct descriptor *)object;
     struct bound *bound;
 
-    if (!self || !Py_IS_TYPE(self, descriptor->owner))
+    /* If the garbage collector watches the object, it must see this reference to it too. */
+    if (!self || !Py_IS_TYPE(self, descriptor->owner) || PyObject_GC_IsTracked(self))
         return Py_TYPE(descriptor->plain)->tp_descr_get(descriptor->plain, self, type);
     bound = pooled ? (struct bound *)PyObject_Init((PyObject *)pool[--pooled], &bound_type)
                    : PyObject_New(struct bound, &bound_type);

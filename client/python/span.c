@@ -19,6 +19,7 @@ struct span {
     unsigned unrecorded_entries;
     bool has_options; /* more is given than the name */
     bool is_malformed;
+    bool is_cut; /* set() was given something that it does not take */
 };
 
 static PyTypeObject span_type;
@@ -89,7 +90,7 @@ static void free_span(PyObject *object)
         Py_DECREF(node);
     }
     span->unrecorded_entries = 0;
-    span->has_options = span->is_malformed = false;
+    span->has_options = span->is_malformed = span->is_cut = false;
     if (pooled < POOL_SIZE)
         pool[pooled++] = span;
     else
@@ -110,6 +111,7 @@ PyObject *span_new(PyObject *module, PyObject *const *values, Py_ssize_t count, 
 {
     static const struct signature signature = {TAKES_SPAN, 1, {PARAMETER_NAME}};
     struct span *span = allocate();
+    PyObject *result;
     PyObject **ids;
 
     (void)module;
@@ -120,8 +122,7 @@ PyObject *span_new(PyObject *module, PyObject *const *values, Py_ssize_t count, 
         return (PyObject *)span;
     }
     if (count == 1 && !keywords && PyFunction_Check(values[0])) { /* @span, without a name */
-        PyObject *result = decorate((PyObject *)span, values[0]);
-
+        result = decorate((PyObject *)span, values[0]);
         Py_DECREF(span);
         return result;
     }
@@ -136,7 +137,9 @@ PyObject *span_new(PyObject *module, PyObject *const *values, Py_ssize_t count, 
         Py_SETREF(*ids, batch_of(*ids));
         span->is_malformed |= !*ids;
     }
-    return (PyObject *)span;
+    result = convert_result((PyObject *)span);
+    Py_DECREF(span);
+    return result;
 }
 
 static struct node *begin(struct span *span)
@@ -173,10 +176,33 @@ static bool is_failure(PyObject *type)
            type != PyExc_StopAsyncIteration && type != PyExc_GeneratorExit;
 }
 
+/* Where tasks or threads share a span object, the entry to end is the one in this context. */
+static void put_own_entry_first(struct span *span)
+{
+    struct node *current = nesting_current();
+
+    for (const struct node *node = current; node; node = node->parent) {
+        struct node **link = &span->open;
+
+        while (*link && *link != node)
+            link = &(*link)->shadowed;
+        if (*link) {
+            struct node *own = *link;
+
+            *link = own->shadowed;
+            own->shadowed = span->open;
+            span->open = own;
+            break;
+        }
+    }
+    Py_XDECREF(current);
+}
+
 static void end(struct span *span, PyObject *exception_type)
 {
     struct node *node = close_node(span);
-    struct hoptrace_record record = {.kind = HOPTRACE_END, .span = &node->span};
+    struct hoptrace_record record = {
+        .kind = HOPTRACE_END, .flags = span->is_cut ? HOPTRACE_TRUNCATED : 0, .span = &node->span};
     PyObject *items = Py_XNewRef(span->given[PARAMETER_ITEMS]);
     PyObject *metadata = span->late_metadata;
     PyObject *exception = NULL;
@@ -227,6 +253,8 @@ static PyObject *leave(PyObject *self, PyObject *const *arguments, Py_ssize_t co
         span->unrecorded_entries--;
         Py_RETURN_NONE;
     }
+    if (span->open && span->open->shadowed)
+        put_own_entry_first(span);
     if (span->open)
         end(span, count ? arguments[0] : Py_None);
     return convert_result(Py_None);
@@ -241,8 +269,7 @@ static PyObject *set(PyObject *self, PyObject *const *values, Py_ssize_t count, 
 
     if (span->unrecorded_entries)
         Py_RETURN_NONE;
-    if (!convert_call(&signature, (struct call){values, count, keywords}, given))
-        convert_reject();
+    span->is_cut |= !convert_call(&signature, (struct call){values, count, keywords}, given);
     note_options(span);
     if (given[PARAMETER_ITEMS])
         Py_XSETREF(span->given[PARAMETER_ITEMS], Py_NewRef(given[PARAMETER_ITEMS]));

@@ -65,7 +65,7 @@ static hoptrace_name stage_in_context(void)
     hoptrace_name name;
 
     PyContextVar_Get(stage_variable, NULL, &stage);
-    name = stage ? (hoptrace_name)PyLong_AsLong(stage) : 0;
+    name = stage && stage != Py_None ? (hoptrace_name)PyLong_AsLong(stage) : 0;
     Py_XDECREF(stage);
     return name;
 }
@@ -83,7 +83,7 @@ void submit(struct hoptrace_record *record, PyObject *const given[PARAMETERS],
         request = convert_text(given[PARAMETER_REQUEST_ID]);
     else if (!given[PARAMETER_REQUEST_IDS])
         PyContextVar_Get(request_variable, NULL, &request);
-    if (request)
+    if (request && request != Py_None)
         record->request_id = PyUnicode_IS_COMPACT_ASCII(request) ? PyUnicode_DATA(request)
                                                                  : PyUnicode_AsUTF8(request);
     if (!record->name || (given[PARAMETER_REQUEST_ID] && !request))

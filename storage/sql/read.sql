@@ -33,6 +33,9 @@ SELECT source, line, reason FROM _skipped_line ORDER BY rowid;
 -- name: read_extent
 SELECT min(earliest_ns), max(latest_ns), (SELECT max(id) FROM _span) FROM _chunk;
 
+-- name: has_request
+SELECT EXISTS (SELECT 1 FROM _request WHERE name = ?1);
+
 -- name: count_events_without_request
 SELECT coalesce(sum(p.events), 0)
 FROM _request r CROSS JOIN _piece p ON p.request = r.id

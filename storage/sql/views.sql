@@ -47,8 +47,9 @@ SELECT m.span AS span_id, r.name AS request_id
 FROM _member m
 JOIN _request r ON r.id = m.request;
 
-CREATE VIEW gauges AS
+CREATE VIEW _gauge_with_request AS
 SELECT (SELECT run_id FROM _origin WHERE thread = g.thread) AS run_id,
+       (SELECT name FROM _request WHERE id = g.request) AS request_id,
        s.stage AS stage,
        s.name AS name,
        g.time_ns AS timestamp_ns,
@@ -58,6 +59,9 @@ SELECT (SELECT run_id FROM _origin WHERE thread = g.thread) AS run_id,
        coalesce(g.metadata, s.head) AS metadata
 FROM _gauge g
 CROSS JOIN _shape s ON s.id = g.shape;
+
+CREATE VIEW gauges AS
+SELECT run_id, stage, name, timestamp_ns, value, host, pid, metadata FROM _gauge_with_request;
 
 CREATE VIEW requests AS
 SELECT u.name AS run_id,
@@ -158,9 +162,17 @@ CREATE TEMP VIEW span_requests AS
 SELECT * FROM main.span_requests
 WHERE wanted(x'', request_id, x'', x'') AND span_id IN (SELECT id FROM temp.spans);
 CREATE TEMP VIEW gauges AS
-SELECT * FROM main.gauges WHERE wanted(run_id, x'', stage, timestamp_ns);
+SELECT run_id, stage, name, timestamp_ns, value, host, pid, metadata FROM _gauge_with_request
+WHERE wanted(run_id, request_id, stage, timestamp_ns);
 CREATE TEMP VIEW requests AS
-SELECT * FROM main.requests WHERE wanted(run_id, request_id, x'', start_ns);
+SELECT * FROM main.requests
+WHERE wanted(run_id, request_id, x'', start_ns)
+  AND (wanted(x'', x'', NULL, x'')
+       OR request_id IN (SELECT request_id FROM main.events WHERE wanted(run_id, x'', stage, x'')
+                         UNION
+                         SELECT m.request_id
+                         FROM main.span_requests m JOIN main.spans s ON s.id = m.span_id
+                         WHERE wanted(run_id, x'', stage, x'')));
 CREATE TEMP VIEW intervals AS
 SELECT * FROM main.intervals WHERE wanted(run_id, request_id, stage, open_ns);
 CREATE TEMP VIEW hops AS

@@ -3,7 +3,8 @@
 import signal
 import time
 
-from product import SHM, WORKER, cli, column, record, rows, ticks, value, view
+import pytest
+from product import SHM, WORKER, cli, column, record, rows, ticks, value, view, wait_until
 
 
 def test_drops_are_counted_exactly_and_named_by_every_view(collect, worker, channel, io):
@@ -82,3 +83,20 @@ def test_in_a_flood_every_request_is_paired_even_one_that_spans_it():
     ]
     assert value("SELECT count(*) FROM requests") == 100_001
     assert value("SELECT min(duration_ns) FROM hops") >= 0
+
+
+@pytest.mark.parametrize("blocks", [0, 100, 2000])
+def test_a_file_size_limit_kills_no_worker(blocks):
+    record("sh", "-c", f"ulimit -f {blocks}; exec {WORKER} threads 1 100000")
+    assert rows("SELECT stored, dropped FROM processes") == [
+        (100_000, 0) if blocks else (0, 100_000)
+    ]
+
+
+def test_an_ended_threads_grown_ring_goes_back_to_the_budget(collect, worker, channel):
+    collector = collect()
+    collector.send_signal(signal.SIGSTOP)
+    assert worker("short_threads", 1, 100_000).ask(0)
+    collector.send_signal(signal.SIGCONT)
+    wait_until(lambda: value("SELECT count(*) FROM events") == 100_000)
+    wait_until(lambda: not list(SHM.glob(f"hoptrace.{channel}@*.r*")))

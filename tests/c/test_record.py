@@ -37,7 +37,8 @@ def test_a_signal_reaches_the_command_and_record_dies_as_it_did(start, io, numbe
 
 
 def test_ctrl_c_reaches_the_command_once():
-    script = "trap 'echo >>hits' INT; echo ready; while [ ! -e hits ]; do sleep .05; done; sleep .3"
+    script = "trap 'echo >>hits' INT; echo ready; "
+    script += "while [ ! -e hits ] && ((SECONDS < 60)); do sleep .05; done; sleep .3"
     terminal, device = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), device)
     command = ["setsid", "--ctty", "--wait", HOPTRACE, "record", "bash", "-c", script]

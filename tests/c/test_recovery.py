@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import time
 
@@ -93,3 +94,22 @@ def test_an_overwritten_ring_is_set_aside_and_others_are_whole(collect, worker, 
         scribbler.pid: None,
         bystander.pid: 0,
     }
+
+
+def test_a_deleted_spool_is_an_unknown_loss(collect, worker):
+    collector = collect()
+    process = worker()
+    process.ask(10)
+    collector.finish(signal.SIGKILL, status=-9)
+    shutil.rmtree("trace.db-spool")
+    collector = collect()
+    process.ask(10)
+    assert "an unknown number of events (spool_gone)" in collector.finish(signal.SIGTERM)
+    assert ticks()[-10:] == list(range(10, 20))
+
+
+def test_a_deleted_channel_is_an_unknown_loss(collect, worker, channel):
+    collector = collect()
+    (SHM / f"hoptrace.{channel}").unlink()
+    assert not worker().ask(10)
+    assert "an unknown number of events (channel_gone)" in collector.finish(signal.SIGTERM)

@@ -103,7 +103,7 @@ def test_what_looks_wrong_or_is_not_kept_gets_a_warning():
     path = write_events([{**PAIR[0], "timestamp_ns": 1790000000123, "colour": "red"}])
     messages = cli("info", path).stderr
     assert "events.jsonl:1: timestamp_ns 1790000000123 looks like milliseconds" in messages
-    assert 'events.jsonl:1: the key "colour" is not kept' in messages
+    assert 'events.jsonl:1: the key "colour" is unknown' in messages
 
 
 def test_sources_are_told_apart_by_content_and_combine():
@@ -178,3 +178,9 @@ def test_a_cut_trace_is_called_damaged():
     cli("import", write_events(PAIR))
     os.truncate("trace.db", 40_000)
     assert "trace.db: the trace is damaged" in cli("report", "trace.db", status=1).stderr
+
+
+def test_an_event_is_kept_without_a_pid_that_is_no_number():
+    path = write_events([PAIR[0], {**PAIR[1], "pid": "worker-1", "tid": "MainThread"}])
+    assert pick(view("stages", path), "count") == [(1,)]
+    assert "of the wrong type" in cli("stages", path).stderr

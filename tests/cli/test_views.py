@@ -1,12 +1,15 @@
 """Filters, grouping, spans, timelines, SQL and the three formats."""
 
 import csv
+import fcntl
 import io
 import os
 import pty
 import re
 import statistics
+import struct
 import subprocess
+import termios
 from pathlib import Path
 
 import pytest
@@ -87,7 +90,7 @@ def test_filters_choose_the_same_requests_in_every_view(trace, flags, requests):
 
     assert total("stages", "total_ms") == sum(n + 1 for n in requests)
     assert total("hops", "count") == len(requests)
-    for name in ("hops", "intervals"):
+    for name in ("hops", "intervals", "requests"):
         assert total_sql(trace, name, flags) == len(requests)
     assert view("info", trace, *flags)["events"] == total_sql(trace, "events", flags)
     assert sorted(pick(view("requests", trace, *flags), "request_id")) == [
@@ -284,6 +287,7 @@ def test_every_command_has_help_with_an_example(command):
         ("stages t --pair=ab", "two event names"),
         ("stages t --since=noon", "--since takes a time"),
         ("stages t --by", "--by needs a value"),
+        ("stages t --stage=a --stage=b", "only once"),
         ("timeline t", "--request ID"),
         ("export t", "--to jsonl"),
         ("record", "give the command"),
@@ -305,5 +309,36 @@ def test_long_work_shows_progress_on_a_terminal_and_clears_it():
     shown = os.read(terminal, 4096).decode()
     os.close(terminal)
     os.close(device)
-    assert re.search("\rhoptrace: importing.*\r\x1b\\[Khoptrace: imported 40,000 events", shown)
+    assert re.search("\rhoptrace: importing.*\r\x1b\\[Khoptrace: imported 40,000 records", shown)
     assert b"\r" not in subprocess.run(script, shell=True, capture_output=True, check=True).stderr
+
+
+def test_a_failed_view_leaves_its_out_file_alone(trace):
+    Path("kept").write_text("x" * 10_000)
+    cli("timeline", trace, "--request=r9", "--out=kept", status=1)
+    assert Path("kept").read_text() == "x" * 10_000
+    cli("hops", trace, "--out=kept")
+    assert Path("kept").read_text() == cli("hops", trace).stdout
+
+
+def test_sql_filters_gauges_by_request():
+    gauge = {"type": "gauge", "value": 1}
+    path = write_events({**event("g", 0, request=name), **gauge} for name in ("a", "b", None))
+    assert [total_sql(path, "gauges", flags) for flags in ([], ["--request=a"])] == [3, 1]
+    assert "there is no request 'c'" in cli("hops", path, "--request=c").stderr
+
+
+@pytest.mark.parametrize("words", ["report", "spans", "info", "timeline --request=r"])
+def test_tables_fit_a_narrow_terminal(words):
+    name = "a_rather_long_name_of_a_scheduler_step"
+    events = [event(f"{name}_start", 0, stage="preprocessing"), span(name, 0, 1, id=1, items=5)]
+    path = write_events([*events, event(f"{name}_end", 1234, stage="preprocessing")])
+    terminal, device = pty.openpty()
+    fcntl.ioctl(device, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    environment = {**os.environ, "NO_COLOR": "1"}
+    subprocess.run([HOPTRACE, *words.split(), path], stdout=device, env=environment, check=True)
+    shown = os.read(terminal, 4096).decode()
+    os.close(terminal)
+    os.close(device)
+    assert 20 < max(map(len, shown.splitlines())) <= 80
+    assert words in ("spans", "info") or "step_end" in shown

@@ -188,3 +188,83 @@ def test_a_span_object_can_be_entered_again_and_passes_exceptions_on():
         (2, 1, 1, '{"exception":"KeyError"}'),
         (3, None, 1, "{}"),
     ]
+
+
+def test_a_decorated_generator_keeps_its_request_and_stage_to_itself():
+    record_python("""
+        @hoptrace.span
+        def stream(name):
+            with hoptrace.request(name), hoptrace.stage(name):
+                for _ in range(2):
+                    hoptrace.mark(name)
+                    yield
+        for _ in zip(stream("a"), stream("b")):
+            hoptrace.mark("consumer")
+        hoptrace.mark("consumer")
+    """)
+    assert rows("SELECT DISTINCT event_name, request_id, stage FROM events ORDER BY 1") == [
+        ("a", "a", "a"),
+        ("b", "b", "b"),
+        ("consumer", None, "unknown"),
+    ]
+
+
+def test_a_decorated_generator_holds_no_item_and_closes_cleanly_with_the_loop():
+    result = record_python("""
+        import asyncio, weakref
+        class Item:
+            pass
+        @hoptrace.span
+        def items():
+            yield Item()
+        generator = items()
+        assert weakref.ref(next(generator))() is None
+        @hoptrace.span
+        async def stream():
+            try:
+                yield
+            finally:
+                await asyncio.sleep(0.01)
+                print("closed")
+        kept = stream()
+        async def main():
+            await anext(kept)
+        asyncio.run(main())
+    """)
+    assert result.stdout == "closed\n"
+    assert "Error" not in result.stderr
+
+
+def test_tasks_that_share_a_span_object_end_their_own_entries():
+    record_python("""
+        import asyncio
+        span = hoptrace.span("shared")
+        async def hold(name, until):
+            with hoptrace.request(name), span:
+                await asyncio.sleep(until)
+        async def main():
+            await asyncio.gather(hold("first", 0.01), hold("second", 0.05))
+        asyncio.run(main())
+    """)
+    assert column("SELECT request_id FROM spans ORDER BY start_ns + duration_ns") == [
+        "first",
+        "second",
+    ]
+
+
+def test_a_cycle_through_an_open_span_is_collected():
+    record_python("""
+        import gc, weakref
+        class Owner:
+            def run(self):
+                with hoptrace.span("s", metadata={"owner": self}):
+                    yield
+        owner = Owner()
+        owner.generator = owner.run()
+        next(owner.generator)
+        alive = weakref.ref(owner)
+        del owner
+        gc.collect()
+        assert alive() is None
+    """)
+    assert column("SELECT duration_ns >= 0 FROM spans") == [1]

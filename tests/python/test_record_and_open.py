@@ -124,3 +124,23 @@ def test_open_gives_every_view_as_the_command_line_does():
 def test_the_package_runs_as_the_program():
     version = subprocess.check_output([sys.executable, "-m", "hoptrace", "--version"], text=True)
     assert version == f"hoptrace {hoptrace.__version__}\n"
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver"])
+def test_a_pool_from_one_block_is_recorded_in_the_next(method):
+    script = write_script(f"""
+        import multiprocessing, os
+        def work(name):
+            hoptrace.mark(name)
+        if __name__ == "__main__":
+            pool = None
+            for name in "ab":
+                with hoptrace.record():
+                    pool = pool or multiprocessing.get_context("{method}").Pool(1)
+                    pool.apply(work, [name])
+                    channel = os.environ["HOPTRACE_CHANNEL"]
+            print(channel)
+    """)
+    channel = run(sys.executable, script).stdout.strip()
+    assert column("SELECT event_name FROM events ORDER BY 1") == ["a", "b"]
+    wait_until(lambda: not list(SHM.glob(f"hoptrace.{channel}*")))

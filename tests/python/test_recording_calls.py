@@ -203,3 +203,49 @@ def test_no_call_leaks_an_object():
         print(blocks_after(3000) - before)
     """).stdout
     assert int(output) < 300
+
+
+def test_what_a_signal_handler_raises_is_not_swallowed():
+    output = record_python("""
+        import signal
+        def on_alarm(*_):
+            raise TimeoutError
+        class Slow:
+            def __repr__(self):
+                signal.raise_signal(signal.SIGALRM)
+        def interrupted():
+            raise KeyboardInterrupt
+            yield
+        signal.signal(signal.SIGALRM, on_alarm)
+        for call in (
+            lambda: hoptrace.mark("m", metadata={"o": Slow()}),
+            lambda: hoptrace.request(Slow()),
+            lambda: hoptrace.span("s", request_ids=interrupted()),
+        ):
+            try:
+                call()
+            except BaseException as error:
+                print(type(error).__name__)
+    """).stdout
+    assert output.split() == ["TimeoutError", "TimeoutError", "KeyboardInterrupt"]
+
+
+def test_a_wrong_set_marks_its_span_and_drops_nothing():
+    record_python("with hoptrace.span('s') as span: span.set(boxes=3)")
+    assert rows("SELECT metadata, stored, dropped FROM spans, processes") == [
+        ('{"__truncated__":true}', 1, 0)
+    ]
+
+
+def test_a_name_that_could_not_be_published_at_first_loses_nothing_later():
+    record_python("""
+        import resource
+        hoptrace.mark("first")
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+        stage = hoptrace.stage("named without descriptors")
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        with stage:
+            hoptrace.mark("first")
+    """)
+    assert rows("SELECT stored, dropped FROM processes") == [(2, 0)]

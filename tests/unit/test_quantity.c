@@ -34,6 +34,8 @@ TEST(a_moment_is_a_date_a_count_or_an_offset)
         {"2001-09-09T04:46", MOMENT_ABSOLUTE, 999999960 * HT_SECOND},
         {"1790000000000000001", MOMENT_ABSOLUTE, 1790000000000000001},
         {"1790000000.5", MOMENT_ABSOLUTE, 1790000000500000000},
+        {"1790000000001", MOMENT_ABSOLUTE, 1790000000001000000},
+        {"1790000000000001", MOMENT_ABSOLUTE, 1790000000000001000},
         {"+5s", MOMENT_AFTER_START, 5 * HT_SECOND},
         {"5m", MOMENT_BEFORE_END, 300 * HT_SECOND},
         {"-10ms", MOMENT_BEFORE_END, 10 * HT_MS},
@@ -48,6 +50,7 @@ TEST(a_moment_is_a_date_a_count_or_an_offset)
     }
     assert_false(parse_moment("yesterday", &moment));
     assert_false(parse_moment("2001-13-09", &moment));
+    assert_false(parse_moment("2026-02-31", &moment));
     assert_false(parse_moment("9999-01-01", &moment));
 }
 

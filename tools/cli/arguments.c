@@ -216,6 +216,10 @@ static int set_option(struct arguments *arguments, enum option_id id, const char
     int choice = row->value && row->value[0] >= 'a' ? find_choice(row->value, value) : 0;
     const char *expected = choice < 0 || (row->value && !*value) ? row->value : NULL;
 
+    /* Keeping only the last would look like a filter on both. */
+    if (id >= OPTION_RUN && id <= OPTION_BY && arguments->seen_options & 1U << id)
+        return usage_error(arguments->command, "--%s may be given only once", row->name);
+    arguments->seen_options |= 1U << id;
     if (!expected)
         expected = (id <= OPTION_QUIET ? set_recording_option : set_view_option)(arguments, id,
                                                                                  value, choice);

@@ -24,6 +24,7 @@ struct arguments {
     const struct command *command;
     char **operands; /* ends with NULL */
     size_t operand_count;
+    unsigned seen_options;
     bool wants_help;
     bool quiet;
 

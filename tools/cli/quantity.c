@@ -82,6 +82,7 @@ static bool parse_date(const char *text, int64_t *time_ns)
     struct tm zone = {0};
     int64_t fraction_ns = 0;
     const char *at = strptime(text, "%Y-%m-%d", &date);
+    int day = date.tm_mday;
     const char *end;
     time_t seconds;
 
@@ -90,7 +91,7 @@ static bool parse_date(const char *text, int64_t *time_ns)
     if (!end || *end)
         return false;
     seconds = *at ? timegm(&date) - zone.tm_gmtoff : mktime(&date);
-    if (llabs(seconds) >= TIME_LIMIT_NS / HT_SECOND)
+    if (date.tm_mday != day || llabs(seconds) >= TIME_LIMIT_NS / HT_SECOND)
         return false;
     *time_ns = seconds * HT_SECOND + fraction_ns;
     return true;
@@ -102,8 +103,14 @@ bool parse_moment(const char *text, struct moment *moment)
     bool is_signed = *text == '+' || *text == '-';
 
     moment->kind = MOMENT_ABSOLUTE;
-    if (!is_signed && text_to_integer(text_of(text), &moment->ns) && moment->ns > last_second)
+    if (!is_signed && text_to_integer(text_of(text), &moment->ns) && moment->ns > last_second) {
+        /* Only counts that are dates of our age in that unit. */
+        if (moment->ns >= 1000 * HT_SECOND && moment->ns < 1000 * last_second)
+            moment->ns *= HT_MS;
+        else if (moment->ns >= HT_MS * HT_SECOND && moment->ns < HT_MS * last_second)
+            moment->ns *= HT_US;
         return true;
+    }
     if (!is_signed && !text[strspn(text, "0123456789.")])
         return parse_duration(text, &moment->ns);
     if (parse_date(text, &moment->ns))

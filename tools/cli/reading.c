@@ -48,8 +48,13 @@ static int run_view(struct arguments *arguments, view_function *function, struct
     view_init(&view, trace, options, &output);
     options->filter.since_ns = resolve(arguments->since, trace, view.run, INT64_MIN);
     options->filter.until_ns = resolve(arguments->until, trace, view.run, INT64_MAX);
+    if (function != view_timeline && options->filter.request.at &&
+        !trace_has_request(trace, options->filter.request))
+        view_warn(&view, "there is no request '%s'", options->filter.request.at);
     error = function(&view);
-    close_error = output_close(&output);
+    close_error = output_close(&output, !error);
+    if (output.was_narrowed)
+        console_say("some columns did not fit; widen the terminal, or pipe to `less -S`");
     /* A report on the screen has just said it. */
     if (!error && !(function == view_report && output.format == FORMAT_TABLE && output.is_terminal))
         warn_of_losses(trace, view.run, 0);
@@ -129,7 +134,7 @@ int command_import(struct arguments *arguments)
         error = import_into(&sources, path.at);
     if (!error && !arguments->quiet)
         console_say("imported %s %s from %zu %s into %s", grouped(sources.entries).text,
-                    plural(sources.entries, "event", "events"), sources.files.count,
+                    plural(sources.entries, "record", "records"), sources.files.count,
                     plural((int64_t)sources.files.count, "file", "files"), path.at);
     if (!error && sources.skipped_lines)
         console_say("warning: skipped %s bad %s; `hoptrace info %s` says where",

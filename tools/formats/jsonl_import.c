@@ -88,7 +88,8 @@ static void warn_of_oddities(struct importer *importer, const struct lines *line
     if (parser->unknown_key.at && !importer->warned_of_key) {
         importer->warned_of_key = true;
         warn_at(importer, lines,
-                "the key \"%.*s\" is not kept, nor are others like it; put such "
+                "the key \"%.*s\" is unknown or of the wrong type, and such keys are not kept; put "
+                "their "
                 "values in metadata",
                 (int)parser->unknown_key.bytes, parser->unknown_key.at);
     }

@@ -112,6 +112,16 @@ static bool read_integer(struct line_parser *parser, enum line_field field, int6
     return time_is_storable(*value) || refuse(parser, field, "is out of range");
 }
 
+/* An event is worth keeping without its pid or tid. */
+static void read_id(struct line_parser *parser, enum line_field field, int64_t *id)
+{
+    if (read_integer(parser, field, id))
+        return;
+    *id = HT_NO_VALUE;
+    parser->problem.count = 0;
+    parser->unknown_key = field_names[field];
+}
+
 static bool read_span_id(struct line_parser *parser, enum line_field field, int64_t *id)
 {
     if (!read_integer(parser, field, id))
@@ -205,10 +215,10 @@ static bool read_fields(struct line_parser *parser)
     if (!read_text(parser, FIELD_REQUEST_ID, &entry->request) ||
         !read_text(parser, FIELD_STAGE, &entry->stage) ||
         !read_text(parser, FIELD_RUN_ID, &parser->run) ||
-        !read_text(parser, FIELD_HOST, &parser->host) ||
-        !read_integer(parser, FIELD_PID, &parser->pid) ||
-        !read_integer(parser, FIELD_TID, &entry->tid))
+        !read_text(parser, FIELD_HOST, &parser->host))
         return false;
+    read_id(parser, FIELD_PID, &parser->pid);
+    read_id(parser, FIELD_TID, &entry->tid);
     entry->tid = entry->tid == HT_NO_VALUE ? 0 : entry->tid;
     if (!entry->stage.at)
         entry->stage = TEXT(UNKNOWN_STAGE);

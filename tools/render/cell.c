@@ -103,7 +103,7 @@ size_t cell_add_for_table(struct buffer *out, struct cell cell, size_t max_width
     size_t start = out->count;
 
     if (cell.type == CELL_TEXT || cell.type == CELL_JSON)
-        return terminal_add_text(out, cell.text, max_width);
+        return terminal_add_name(out, cell.text, max_width);
     if (cell.type == CELL_NULL)
         buffer_add_byte(out, '-');
     else if (cell.type == CELL_BOOLEAN)

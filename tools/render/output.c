@@ -23,9 +23,10 @@ int output_open(struct output *output, const char *path, enum format format)
     const char *terminal = getenv("TERM");
     struct winsize size = {0};
 
-    *output = (struct output){.file = is_standard ? stdout : fopen(path, "we"),
+    *output = (struct output){.file = is_standard ? stdout : fopen(path, "ae"),
                               .name = is_standard ? "standard output" : path,
-                              .format = format};
+                              .format = format,
+                              .is_untouched = !is_standard};
     if (!output->file)
         return fail_errno("%s", path);
     output->is_terminal = isatty(fileno(output->file));
@@ -43,6 +44,10 @@ int output_open(struct output *output, const char *path, enum format format)
 
 static void write_pending(struct output *output)
 {
+    /* It fails, harmlessly, on a pipe or a device. */
+    if (output->is_untouched)
+        (void)!ftruncate(fileno(output->file), 0);
+    output->is_untouched = false;
     if (output->pending.count && output->is_terminal && output->before_write)
         output->before_write();
     if (output->pending.count && !output->error &&
@@ -59,9 +64,10 @@ int output_pass(struct output *output)
     return output->error;
 }
 
-int output_close(struct output *output)
+int output_close(struct output *output, bool succeeded)
 {
-    write_pending(output);
+    if (succeeded || !output->is_untouched)
+        write_pending(output);
     if (output->file != stdout && fclose(output->file) != 0 && !output->error)
         output->error = fail_errno("%s", output->name);
     buffer_free(&output->pending);
@@ -114,6 +120,23 @@ size_t terminal_add_text(struct buffer *out, struct text text, size_t max_width)
         }
     }
     return width;
+}
+
+size_t terminal_add_name(struct buffer *out, struct text text, size_t max_width)
+{
+    size_t start = out->count;
+    size_t width = terminal_add_text(out, text, SIZE_MAX - 3);
+    size_t tail = 0;
+
+    if (width <= max_width)
+        return width;
+    while (2 * tail + 3 < max_width && tail < text.bytes && text.at[text.bytes - tail - 1] >= ' ' &&
+           text.at[text.bytes - tail - 1] <= '~')
+        tail++;
+    out->count = start;
+    width = terminal_add_text(out, text, max_width - tail);
+    buffer_add(out, (struct text){text.at + text.bytes - tail, tail});
+    return width + tail;
 }
 
 struct grouped grouped(int64_t count)

@@ -86,18 +86,78 @@ static void hold(struct sheet *sheet, struct sheet_column *column, struct cell c
         column->width = width < TERMINAL_CELL_MAX_WIDTH ? width : TERMINAL_CELL_MAX_WIDTH;
 }
 
+static size_t table_width(const struct sheet *sheet)
+{
+    size_t width = 0;
+
+    for (size_t i = 0; i < sheet->columns.count; i++)
+        width += sheet->columns.at[i].is_hidden ? 0 : sheet->columns.at[i].width + 2;
+    return width - 2;
+}
+
+static bool is_too_wide(const struct sheet *sheet)
+{
+    return table_width(sheet) > sheet->output->width;
+}
+
+static void narrow_text(struct sheet *sheet, size_t least_width)
+{
+    while (is_too_wide(sheet)) {
+        struct sheet_column *widest = NULL;
+
+        for (size_t i = 0; i < sheet->columns.count; i++) {
+            struct sheet_column *column = &sheet->columns.at[i];
+
+            if (column->is_text && !column->is_hidden &&
+                column->width > (widest ? widest->width : least_width))
+                widest = column;
+        }
+        if (!widest)
+            return;
+        widest->width--;
+    }
+}
+
+/* Gives up what says least first: columns of zeros, long names' middles, then lesser columns. */
+static void fit_terminal(struct sheet *sheet)
+{
+    static const char *const lesser[] = {"avg_ms",     "std_ms", "min_ms", "run_id",
+                                         "occurrence", "host",   "p99_ms", "start_ns",
+                                         "total_ms",   "max_ms", "items"};
+
+    for (size_t i = 0; i < sheet->columns.count && is_too_wide(sheet); i++)
+        sheet->columns.at[i].is_hidden =
+            !sheet->columns.at[i].has_value && sheet->rows < HELD_ROWS - 1;
+    narrow_text(sheet, 48);
+    for (size_t name = 0; name < COUNT_OF(lesser); name++) {
+        for (size_t i = 0; i < sheet->columns.count && is_too_wide(sheet); i++)
+            sheet->columns.at[i].is_hidden |= strcmp(sheet->columns.at[i].name, lesser[name]) == 0;
+    }
+    narrow_text(sheet, 12);
+    for (size_t i = 0; i < sheet->columns.count; i++)
+        sheet->output->was_narrowed |=
+            sheet->columns.at[i].is_hidden && sheet->columns.at[i].has_value;
+}
+
 static void add_table_row(struct sheet *sheet, const struct held_cell *cells)
 {
     struct buffer *out = &sheet->output->pending;
+    size_t pending_spaces = 0;
 
     for (size_t i = 0; i < sheet->columns.count; i++) {
         const struct sheet_column *column = &sheet->columns.at[i];
+        struct text text = buffer_slice(&sheet->held_texts, cells[i].text);
         size_t gap = column->width > cells[i].width ? column->width - cells[i].width : 0;
         bool to_left = column->is_text || column->is_time;
 
-        buffer_add_repeated(out, TEXT(" "), (i ? 2 : 0) + (to_left ? 0 : gap));
-        buffer_add(out, buffer_slice(&sheet->held_texts, cells[i].text));
-        buffer_add_repeated(out, TEXT(" "), to_left && i + 1 < sheet->columns.count ? gap : 0);
+        if (column->is_hidden)
+            continue;
+        buffer_add_repeated(out, TEXT(" "), pending_spaces + (to_left ? 0 : gap));
+        if (column->is_text && sheet->must_fit && cells[i].width > column->width)
+            gap = column->width - terminal_add_name(out, text, column->width);
+        else
+            buffer_add(out, text);
+        pending_spaces = 2 + (to_left ? gap : 0);
     }
 }
 
@@ -112,6 +172,9 @@ static void add_table_header(struct sheet *sheet)
         name.bytes -= sheet->columns.at[i].is_time ? strlen("_ns") : 0;
         hold(sheet, &sheet->columns.at[i], cell_text(name));
     }
+    sheet->must_fit = output->is_terminal && !sheet->style.is_verbatim && sheet->rows;
+    if (sheet->must_fit)
+        fit_terminal(sheet);
     if (sheet->style.title)
         buffer_printf(&output->pending, output->has_colour ? "\n\033[1m%s\033[0m\n" : "\n%s\n",
                       sheet->style.title);
@@ -140,6 +203,7 @@ static void hold_row(struct sheet *sheet, const struct cell *cells)
         struct cell cell = cell_in(sheet, column, cells);
 
         column->is_text |= cell.type == CELL_TEXT || cell.type == CELL_JSON;
+        column->has_value |= cell.type != CELL_NULL && (cell.type != CELL_INTEGER || cell.integer);
         column->is_time |= cell.type == CELL_TIME;
         hold(sheet, column, cell);
     }

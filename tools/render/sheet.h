@@ -11,6 +11,7 @@ struct sheet_style {
     const char *section;       /* the value of a column "view" among them */
     size_t limit;              /* of rows */
     const char *where_is_more; /* the command that shows the rows past the limit */
+    bool is_verbatim;          /* a table keeps all its columns, however narrow the terminal */
     bool without_header;
     bool is_nested;
 };
@@ -21,6 +22,8 @@ struct sheet_column {
     size_t width;
     bool is_text;
     bool is_time;
+    bool has_value; /* other than null or 0 */
+    bool is_hidden;
 };
 
 struct held_cell {
@@ -38,6 +41,7 @@ struct sheet {
     ARRAY(struct held_cell) held;
     struct buffer held_texts;
     bool has_header;
+    bool must_fit;
 };
 
 /* The names must last until sheet_end. */

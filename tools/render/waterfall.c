@@ -5,10 +5,10 @@
 #include "tools/render/cell.h"
 
 enum {
-    STAGE_MAX_WIDTH = 20,
+    STAGE_MAX_WIDTH = 16,
     LABEL_MAX_WIDTH = 56,
     LABEL_MIN_WIDTH = 20,
-    TRACK_MIN_WIDTH = 20,
+    TRACK_MIN_WIDTH = 14,
     DEPTH_MAX = 8,
 };
 
@@ -34,11 +34,10 @@ static struct text label_of(struct layout *layout, const struct bar *bar)
 
     label->count = 0;
     buffer_add_repeated(label, TEXT("  "), bar->depth < DEPTH_MAX ? bar->depth : DEPTH_MAX);
-    buffer_add(label, bar->name);
-    if (bar->peer.at) {
-        buffer_add(label, bar->is_send ? TEXT(" > ") : TEXT(" < "));
-        buffer_add(label, bar->peer);
-    }
+    buffer_add(label, !bar->peer.at  ? bar->name
+                      : bar->is_send ? TEXT("sent to ")
+                                     : TEXT("received from "));
+    buffer_add(label, bar->peer);
     if (bar->chunk_id != HT_NO_VALUE)
         buffer_printf(label, " #%lld", (long long)bar->chunk_id);
     return buffer_text(label);

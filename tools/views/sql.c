@@ -52,7 +52,7 @@ static int list_rows(struct view *view, sqlite3_stmt *statement, int result)
     name_columns(statement, &unique);
     for (uint32_t i = 0; i < count; i++)
         names[i] = dictionary_text(&unique, i + 1).at;
-    sheet_begin(&sheet, view->output, NULL, names, count);
+    sheet_begin(&sheet, view->output, &(struct sheet_style){.is_verbatim = true}, names, count);
     while (result > 0) {
         for (size_t i = 0; i < count; i++)
             cells[i] = cell_of(statement, (int)i, &scratch[i]);

@@ -7,6 +7,8 @@ _Metadata: TypeAlias = Mapping[Any, object] | None
 
 VERSION: str
 current_span: ContextVar[object]
+current_request: ContextVar[object]
+current_stage: ContextVar[object]
 
 @final
 class Span:

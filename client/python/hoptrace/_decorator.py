@@ -2,26 +2,41 @@
 
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from typing import Any
 
-from hoptrace._core import Span, current_span
+from hoptrace._core import Span, current_request, current_span, current_stage
 
 Function = Callable[..., Any]
 
 
+_VARIABLES = (current_span, current_request, current_stage)
+
+
 class _Nesting:
-    """Makes a generator's spans the open ones only while it runs, and its consumer's otherwise."""
+    """Keeps a generator's span, request and stage in force only while it runs."""
 
     def __init__(self) -> None:
-        self._other = current_span.get()
+        self._other = [variable.get() for variable in _VARIABLES]
 
     def swap(self, *exception: object) -> None:
-        current = current_span.get()
-        current_span.set(self._other)
-        self._other = current
+        for i, variable in enumerate(_VARIABLES):
+            other, self._other[i] = self._other[i], variable.get()
+            if other is not self._other[i]:
+                variable.set(other)
 
     __enter__ = __exit__ = swap
+
+
+def _disown(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
+    """Takes the first step unseen by the event loop, which must close only the wrapper."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return generator.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
 
 
 def _plain(span: Span, name: str, function: Function) -> Function:
@@ -50,11 +65,11 @@ def _generator(span: Span, name: str, function: Function) -> Function:
             while True:
                 try:
                     with nesting:
-                        item = resume(argument)
+                        box = [resume(argument)]  # a local would keep the item alive
                 except StopIteration as stop:
                     return stop.value
                 try:
-                    resume, argument = generator.send, (yield item)
+                    resume, argument = generator.send, (yield box.pop())
                 except BaseException as error:
                     resume, argument = generator.throw, error
 
@@ -67,17 +82,17 @@ def _async_generator(span: Span, name: str, function: Function) -> Function:
         nesting = _Nesting()
         with span._copy(name):
             nesting.swap()
-            resume, argument = generator.asend, None
+            step = _disown(generator)
             while True:
                 try:
                     with nesting:
-                        item = await resume(argument)
+                        box = [await step]
                 except StopAsyncIteration:
                     return
                 try:
-                    resume, argument = generator.asend, (yield item)
+                    step = generator.asend((yield box.pop()))
                 except BaseException as error:
-                    resume, argument = generator.athrow, error
+                    step = generator.athrow(error)
 
     return wrapper
 

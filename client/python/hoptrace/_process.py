@@ -32,7 +32,7 @@ def _escape(text: str) -> str:
 
 
 def _spell(value: object) -> str:
-    if isinstance(value, bool):
+    if type(value).__name__ in ("bool", "bool_"):  # NumPy's too
         return str(value).lower()
     if isinstance(value, numbers.Integral):
         return str(int(value))

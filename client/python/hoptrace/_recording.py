@@ -1,13 +1,36 @@
 """Records a script or notebook from within, by running a collector beside it."""
 
+import atexit
 import contextlib
 import os
 from collections.abc import Iterator
 from typing import Literal
 
+from hoptrace import _core
 from hoptrace._process import attach
 from hoptrace._program import PROGRAM, HoptraceError, check, flags
 from hoptrace._trace import Trace
+
+_idle_channels: list[str] = []
+os.register_at_fork(after_in_child=_idle_channels.clear)
+
+
+@contextlib.contextmanager
+def _channel() -> Iterator[str]:
+    """Uses a channel again, so that workers left from an earlier block are recorded too."""
+    channel = _idle_channels.pop() if _idle_channels else f"python-{os.urandom(8).hex()}"
+    try:
+        yield channel
+    finally:
+        _idle_channels.append(channel)
+
+
+@atexit.register
+def _visit_idle_channels() -> None:
+    """A channel's last user removes it on leaving, but pool workers end without leaving."""
+    if _idle_channels and not _core.enabled():
+        for channel in _idle_channels:
+            _core.attach(channel)
 
 
 @contextlib.contextmanager
@@ -57,10 +80,12 @@ def record(
     The options are those of ``hoptrace record``. The trace is complete when the block ends.
     """
     output = os.path.abspath(os.path.expanduser(path))
-    channel = f"private-{os.urandom(8).hex()}"
     options = {"run": run, "on_full": on_full, "shm_budget": shm_budget, "io": io}
     previous = os.environ.get("HOPTRACE_CHANNEL") or None
-    with _collector(flags({"channel": channel, "output": output, **options})):
+    with (
+        _channel() as channel,
+        _collector(flags({"channel": channel, "output": output, **options})),
+    ):
         attach(channel)
         try:
             yield Trace(output.replace("%h", os.uname().nodename))
