@@ -4,6 +4,7 @@ import json
 import os
 import statistics
 import subprocess
+import tempfile
 import time
 from collections import defaultdict
 from dataclasses import dataclass
@@ -53,6 +54,17 @@ def fresh(path):
     path.unlink(missing_ok=True)
     os.sync()
     return path
+
+
+def warm_page_cache(folder):
+    """A virtual machine may hand idle memory back to its host, and then pay for every first touch.
+
+    That would charge whichever program happens to write after a pause, so each starts alike.
+    """
+    os.sync()
+    with tempfile.TemporaryFile(dir=folder) as file:
+        for _ in range(1024):
+            file.write(bytes(1 << 20))
 
 
 def record(trace, *command, options=(), env=None):

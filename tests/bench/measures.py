@@ -23,6 +23,7 @@ from harness import (
     require_whole,
     run,
     totals,
+    warm_page_cache,
 )
 
 import hoptrace
@@ -79,17 +80,25 @@ def faster(measure, rate, peer, peer_rate, least):
 def burst(folder, options):
     trace = folder / "burst.db"
     rates = {name: [] for name in ("uring", "poll", "lttng", "stored", "bare")}
+
+    def prepare():
+        if not options.cold:
+            warm_page_cache(folder)
+
     with lttng.daemon():
-        for _ in range(options.rounds):
-            for io in ("uring", "poll"):
+        for number in range(options.rounds):
+            for io in ("poll", "uring") if number % 2 else ("uring", "poll"):
                 flags = ["--on-full=wait", f"--io={io}"]
+                prepare()
                 done = record(trace, EMIT, 1, BURST_EVENTS, "sent", options=flags)
                 require_whole(trace, BURST_EVENTS)
                 rates[io].append(1e9 / medians(done.output)["sent"])
                 rates["stored"].append(BURST_EVENTS / done.seconds)
             with lttng.session(folder, BURST_EVENTS):
+                prepare()
                 done = run(EMIT, 1, BURST_EVENTS, "lttng_event", env=lttng.ENVIRONMENT)
             rates["lttng"].append(1e9 / medians(done.output)["lttng_event"])
+            prepare()
             done = run(INSERT, fresh(folder / "bare.db"), BURST_EVENTS)
             rates["bare"].append(BURST_EVENTS / done.seconds)
     rate = {name: median(values) for name, values in rates.items()}

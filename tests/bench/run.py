@@ -14,6 +14,7 @@ from measures import MEASURES
 parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
 parser.add_argument("measures", nargs="*", metavar="MEASURE", help=", ".join(MEASURES))
 parser.add_argument("--rounds", type=int, default=3, help="of the long measures (3)")
+parser.add_argument("--cold", action="store_true", help="do not warm the page cache before a burst")
 parser.add_argument("--events", type=Path, help="a folder of JSON Lines (1 M synthetic events)")
 parser.add_argument(
     "--python-views",
