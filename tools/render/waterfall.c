@@ -34,10 +34,9 @@ static struct text label_of(struct layout *layout, const struct bar *bar)
 
     label->count = 0;
     buffer_add_repeated(label, TEXT("  "), bar->depth < DEPTH_MAX ? bar->depth : DEPTH_MAX);
-    buffer_add(label, !bar->peer.at  ? bar->name
-                      : bar->is_send ? TEXT("sent to ")
-                                     : TEXT("received from "));
-    buffer_add(label, bar->peer);
+    if (bar->peer.at)
+        buffer_add(label, bar->is_send ? TEXT("sent to ") : TEXT("received from "));
+    buffer_add(label, bar->peer.at ? bar->peer : bar->name);
     if (bar->chunk_id != HT_NO_VALUE)
         buffer_printf(label, " #%lld", (long long)bar->chunk_id);
     return buffer_text(label);
