@@ -85,6 +85,7 @@ def test_in_a_flood_every_request_is_paired_even_one_that_spans_it():
     assert value("SELECT min(duration_ns) FROM hops") >= 0
 
 
+@pytest.mark.unsanitized  # ThreadSanitizer's own start-up writes a file
 @pytest.mark.parametrize("blocks", [0, 100, 2000])
 def test_a_file_size_limit_kills_no_worker(blocks):
     record("sh", "-c", f"ulimit -f {blocks}; exec {WORKER} threads 1 100000")
