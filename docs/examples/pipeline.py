@@ -115,8 +115,9 @@ def main() -> None:
             audio_bytes += len(zlib.decompress(packet))
             if is_last:
                 hoptrace.mark("terminal_response")
-    for worker in (client, *stages):
-        worker.join()
+    client.join()
+    for stage in stages:
+        stage.join()
     print(f"spoke {audio_bytes / 2 / SAMPLE_RATE:.0f} s of audio for {REQUESTS} requests")
 
 
