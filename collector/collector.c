@@ -474,6 +474,9 @@ int collector_finish(struct collector *collector, struct collector_status *statu
     leave_channel(collector);
     error =
         loader_finish(collector->loader, drain_error ? 0 : ended_ns, collector->options.progress);
+    /* Again, since a worker that was dying just now may still have held the channel. */
+    if (collector->is_on)
+        ht_channel_remove_if_unused(&collector->channel);
     if (error || drain_error)
         error = fail(EIO, "%s; the events are kept: mend that, then run: hoptrace recover %s",
                      drain_error ? buffer_string(&cause) : failure_message(),
