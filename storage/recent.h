@@ -1,5 +1,4 @@
-/* The newest stored events, kept in memory: reading them back costs half as much as storing them.
- */
+/* The newest stored events, kept in memory so that pairing need not read them back. */
 #pragma once
 
 #include <stdint.h>

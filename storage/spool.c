@@ -186,18 +186,16 @@ int spool_read_batch(const struct spool *spool, int fd, int64_t *offset, struct 
         return fail_errno("%s: cannot read a segment", spool->path);
     if (bytes != sizeof(*batch) || !ht_batch_header_is_sound(batch))
         return SPOOL_END;
-    if (payload) {
-        payload->count = 0;
-        bytes = pread(fd, buffer_room(payload, batch->bytes), batch->bytes,
-                      *offset + (int64_t)sizeof(*batch));
-        if (bytes < 0)
-            return fail_errno("%s: cannot read a segment", spool->path);
-        if (bytes != batch->bytes)
-            return SPOOL_END;
-        payload->count = batch->bytes;
-    }
+    payload->count = 0;
+    bytes = pread(fd, buffer_room(payload, batch->bytes), batch->bytes,
+                  *offset + (int64_t)sizeof(*batch));
+    if (bytes < 0)
+        return fail_errno("%s: cannot read a segment", spool->path);
+    if (bytes != batch->bytes)
+        return SPOOL_END;
+    payload->count = batch->bytes;
     *offset += (int64_t)sizeof(*batch) + batch->bytes;
-    return payload && ht_checksum(payload->at, payload->count) != batch->payload_checksum
-               ? SPOOL_DAMAGED_BATCH
-               : SPOOL_BATCH;
+    return ht_checksum(payload->at, payload->count) == batch->payload_checksum
+               ? SPOOL_BATCH
+               : SPOOL_DAMAGED_BATCH;
 }

@@ -44,6 +44,6 @@ enum spool_batch_result {
     SPOOL_DAMAGED_BATCH, /* the header is sound and the payload is not */
 };
 
-/* Reads the batch at *offset and moves past it. Without a payload buffer, only the header. */
+/* Reads the batch at *offset and moves past it. */
 int spool_read_batch(const struct spool *spool, int fd, int64_t *offset, struct ht_batch *batch,
                      struct buffer *payload);

@@ -38,8 +38,7 @@ struct call {
     PyObject *keywords;
 };
 
-/* Context variables. Unless None, the first holds a str, the second an int that is a hoptrace_name.
- */
+/* Context variables: a str, and an int that is a hoptrace_name. Either may be None. */
 extern PyObject *request_variable;
 extern PyObject *stage_variable;
 

@@ -89,8 +89,7 @@ static void warn_of_oddities(struct importer *importer, const struct lines *line
         importer->warned_of_key = true;
         warn_at(importer, lines,
                 "the key \"%.*s\" is unknown or of the wrong type, and such keys are not kept; put "
-                "their "
-                "values in metadata",
+                "their values in metadata",
                 (int)parser->unknown_key.bytes, parser->unknown_key.at);
     }
     for (size_t i = 0; !importer->warned_of_unit && i < COUNT_OF(wrong_units); i++) {
