@@ -10,7 +10,12 @@ static const char *const keyword_texts[PARAMETERS] = {
     "chunk_id", "metadata", "items",      "stage", "timestamp_ns", "request_ids", "device",
 };
 
+static const char *const attribute_texts[ATTRIBUTES] = {
+    "__name__", "decorate", "device", "dtype", "item", "keys", "passes_handler", "replace", "shape",
+};
+
 static PyObject *keywords[PARAMETERS];
+PyObject *attribute_names[ATTRIBUTES];
 
 /* Each holds a reference, so that its address cannot pass to another string. */
 static struct {
@@ -26,13 +31,21 @@ static size_t interrupted_threads;
 PyObject *request_variable;
 PyObject *stage_variable;
 
+static bool intern_all(const char *const *texts, PyObject **strings, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        strings[i] = PyUnicode_InternFromString(texts[i]);
+        if (!strings[i])
+            return false;
+    }
+    return true;
+}
+
 int convert_init(void)
 {
-    for (size_t i = 0; i < PARAMETERS; i++) {
-        keywords[i] = PyUnicode_InternFromString(keyword_texts[i]);
-        if (!keywords[i])
-            return -1;
-    }
+    if (!intern_all(keyword_texts, keywords, PARAMETERS) ||
+        !intern_all(attribute_texts, attribute_names, ATTRIBUTES))
+        return -1;
     request_variable = PyContextVar_New("hoptrace.request", Py_None);
     stage_variable = PyContextVar_New("hoptrace.stage", Py_None);
     return request_variable && stage_variable ? 0 : -1;
@@ -84,7 +97,7 @@ static bool came_from_signal_handler(PyObject *traceback)
 {
     PyObject *module = PyImport_ImportModule("hoptrace._signals");
     PyObject *answer =
-        module ? PyObject_CallMethod(module, "passes_handler", "O", traceback) : NULL;
+        module ? PyObject_CallMethodOneArg(module, ATTRIBUTE(PASSES_HANDLER), traceback) : NULL;
 
     PyErr_Clear();
     Py_XDECREF(module);
@@ -133,11 +146,13 @@ static bool is_c_string(PyObject *text)
 static PyObject *spell_out(PyObject *text)
 {
     PyObject *bytes = PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace");
+    PyObject *replace = bytes ? PyObject_GetAttr(bytes, ATTRIBUTE(REPLACE)) : NULL;
     PyObject *spelled =
-        bytes ? PyObject_CallMethod(bytes, "replace", "y#y", "", (Py_ssize_t)1, "\\x00") : NULL;
+        replace ? PyObject_CallFunction(replace, "y#y", "", (Py_ssize_t)1, "\\x00") : NULL;
     PyObject *result = spelled ? PyUnicode_FromEncodedObject(spelled, "utf-8", NULL) : NULL;
 
     Py_XDECREF(bytes);
+    Py_XDECREF(replace);
     Py_XDECREF(spelled);
     return result;
 }

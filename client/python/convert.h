@@ -38,6 +38,24 @@ struct call {
     PyObject *keywords;
 };
 
+/* Interned once. Python's method cache keeps the name of each lookup, by its address, so a fresh
+ * string every time would fill that cache and push the program's own entries out. */
+enum attribute {
+    ATTRIBUTE_NAME,
+    ATTRIBUTE_DECORATE,
+    ATTRIBUTE_DEVICE,
+    ATTRIBUTE_DTYPE,
+    ATTRIBUTE_ITEM,
+    ATTRIBUTE_KEYS,
+    ATTRIBUTE_PASSES_HANDLER,
+    ATTRIBUTE_REPLACE,
+    ATTRIBUTE_SHAPE,
+    ATTRIBUTES,
+};
+
+extern PyObject *attribute_names[ATTRIBUTES];
+#define ATTRIBUTE(name) attribute_names[ATTRIBUTE_##name]
+
 /* Context variables: a str, and an int that is a hoptrace_name. Either may be None. */
 extern PyObject *request_variable;
 extern PyObject *stage_variable;

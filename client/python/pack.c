@@ -245,9 +245,9 @@ static bool inherits_from(PyObject *value, const char *type_name)
     return false;
 }
 
-static PyObject *attribute(PyObject *object, const char *name)
+static PyObject *attribute(PyObject *object, PyObject *name)
 {
-    PyObject *value = PyObject_GetAttrString(object, name);
+    PyObject *value = PyObject_GetAttr(object, name);
 
     if (!value)
         convert_forgive();
@@ -262,8 +262,9 @@ static bool pack_numpy_scalar(struct pack *pack, PyObject *value)
     if (!inherits_from(value, "numpy.generic"))
         return false;
     /* A longdouble's item() is itself. */
-    item = inherits_from(value, "numpy.floating") ? PyNumber_Float(value)
-                                                  : PyObject_CallMethod(value, "item", NULL);
+    item = inherits_from(value, "numpy.floating")
+               ? PyNumber_Float(value)
+               : PyObject_CallMethodNoArgs(value, ATTRIBUTE(ITEM));
     if (!item)
         convert_forgive();
     is_packed = item && pack_scalar(pack, item);
@@ -294,7 +295,7 @@ static void pack_shape(struct pack *pack, PyObject *shape)
 static void pack_summary(struct pack *pack, PyObject *value, PyObject *shape, PyObject *dtype)
 {
     const char *type = Py_TYPE(value)->tp_name;
-    PyObject *device = attribute(value, "device");
+    PyObject *device = attribute(value, ATTRIBUTE(DEVICE));
 
     msgpack_pack_map(PACKER(pack), 5);
     pack_literal(pack, "__tensor_summary__");
@@ -321,8 +322,8 @@ static void pack_summary(struct pack *pack, PyObject *value, PyObject *shape, Py
 /* Reads only attributes that the host holds; a tensor's repr or item() would wait for its GPU. */
 static bool pack_tensor(struct pack *pack, PyObject *value)
 {
-    PyObject *dtype = PyType_Check(value) ? NULL : attribute(value, "dtype");
-    PyObject *shape = dtype ? attribute(value, "shape") : NULL;
+    PyObject *dtype = PyType_Check(value) ? NULL : attribute(value, ATTRIBUTE(DTYPE));
+    PyObject *shape = dtype ? attribute(value, ATTRIBUTE(SHAPE)) : NULL;
     bool is_tensor;
 
     if (shape) {
@@ -372,7 +373,7 @@ static void pack_value(struct pack *pack, PyObject *value, int depth)
 PyObject *metadata_as_dict(PyObject *metadata)
 {
     PyObject *dict = PyDict_New();
-    PyObject *keys = dict ? attribute(metadata, "keys") : NULL;
+    PyObject *keys = dict ? attribute(metadata, ATTRIBUTE(KEYS)) : NULL;
 
     if (dict && (!keys || PyDict_Merge(dict, metadata, true) < 0)) {
         convert_forgive();

@@ -101,7 +101,8 @@ static PyObject *decorate(PyObject *span, PyObject *function)
 {
     PyObject *module = PyImport_ImportModule("hoptrace._decorator");
     PyObject *result =
-        module ? PyObject_CallMethod(module, "decorate", "OO", span, function) : NULL;
+        module ? PyObject_CallMethodObjArgs(module, ATTRIBUTE(DECORATE), span, function, NULL)
+               : NULL;
 
     Py_XDECREF(module);
     return result;
@@ -212,7 +213,7 @@ static void end(struct span *span, PyObject *exception_type)
     span->late_metadata = NULL;
     extra_count = take_items(&record, items, extras);
     if (is_failure(exception_type)) {
-        exception = PyObject_GetAttrString(exception_type, "__name__");
+        exception = PyObject_GetAttr(exception_type, ATTRIBUTE(NAME));
         convert_forgive();
         extras[extra_count++] = (struct extra_key){"exception", exception ? exception : Py_None};
     }

@@ -198,11 +198,13 @@ def test_no_call_leaks_an_object():
                 older.__exit__(None, None, None)
                 older = newer
             gc.collect()
+            # It keeps up to 4,096 names that NumPy and the importer look up, by their addresses.
+            (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
             return sys.getallocatedblocks()
         before = blocks_after(3000)
         print(blocks_after(3000) - before)
     """).stdout
-    assert int(output) < 300
+    assert int(output) < 10
 
 
 def test_what_a_signal_handler_raises_is_not_swallowed():
