@@ -16,7 +16,8 @@ add_project_arguments(
 found = {}
 foreach name, library : {'msgpack': [['msgpack-c', 'msgpack'], 'libmsgpack-dev'],
                          'sqlite': [['sqlite3'], 'libsqlite3-dev'],
-                         'uring': [['liburing'], 'liburing-dev']}
+                         'uring': [['liburing'], 'liburing-dev'],
+                         'zlib': [['zlib'], 'zlib1g-dev']}
     found += {name: dependency(library[0], required: false)}
     if not found[name].found()
         error('@0@ is missing; on Debian or Ubuntu: apt install @1@'.format(library[0][0], library[1]))

@@ -272,7 +272,7 @@ HT_INLINE hoptrace_span emit(const struct hoptrace_record *record, uint64_t ende
 
     thread = ht_local.thread;
     if (UNLIKELY(!thread || thread->ticket != ht_process_ticket(session) ||
-                 thread->head + bytes > thread->limit)) {
+                 (int64_t)bytes > ht_local.room_bytes)) {
         thread = ht_thread_make_room(bytes, is_end);
         /* Joining may have begun a new epoch, in which this span never began. */
         if (!thread || (is_end && !is_of_epoch(ended_id, thread->ticket))) {
@@ -300,9 +300,11 @@ HT_INLINE hoptrace_span emit(const struct hoptrace_record *record, uint64_t ende
     header->type = (uint8_t)record->kind;
     header->flags = flags;
 
-    thread->head += ht_record_padded(bytes);
+    bytes = ht_record_padded(bytes);
+    ht_local.room_bytes -= (int64_t)bytes;
+    thread->head = ht_ring_after(thread->head, (struct ht_stretch){(uint32_t)bytes, !is_end});
     /* Pairs with the drain's acquire. Until this store, dying leaves no trace of the record. */
-    atomic_store_explicit(&thread->ring.header->head, thread->head, memory_order_release);
+    atomic_store_explicit(&thread->ring.header->head, ht_seal(thread->head), memory_order_release);
     leave();
     return span;
 }

@@ -23,6 +23,8 @@ static struct {
     uint32_t label_bytes;
     bool has_command;
     char rank[24];
+    uint32_t label_key_count;
+    uint64_t label_keys[HT_LABEL_KEYS_MAX]; /* their hashes */
     uint32_t offsets[HT_NAMES_MAX + 1];
     uint16_t buckets[BUCKETS];
     unsigned char log[HT_NAME_LOG_MAX_BYTES];
@@ -86,6 +88,20 @@ hoptrace_name ht_names_intern(const char *text)
     return find_or_add(cut, strlen(cut));
 }
 
+static bool admit_label_key(const char *key, size_t bytes)
+{
+    uint64_t hash = ht_hash(0, key, bytes);
+
+    for (uint32_t i = 0; i < names.label_key_count; i++) {
+        if (names.label_keys[i] == hash)
+            return true;
+    }
+    if (names.label_key_count == HT_LABEL_KEYS_MAX)
+        return false;
+    names.label_keys[names.label_key_count++] = hash;
+    return true;
+}
+
 static unsigned add_label(enum ht_log_type type, const char *key, const char *value)
 {
     char label[LABEL_MAX_BYTES];
@@ -94,7 +110,7 @@ static unsigned add_label(enum ht_log_type type, const char *key, const char *va
     size_t bytes = key_bytes + 1 + value_bytes;
 
     if (key_bytes == 0 || key_bytes > HT_NAME_MAX_BYTES || value_bytes > HT_NAME_MAX_BYTES ||
-        names.label_bytes + bytes > HT_LABELS_MAX_BYTES)
+        names.label_bytes + bytes > HT_LABELS_MAX_BYTES || !admit_label_key(key, key_bytes))
         return 1;
     memcpy(label, key, key_bytes + 1);
     memcpy(label + key_bytes + 1, value, value_bytes); /* NOLINT: the log keeps lengths */

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "client/names.h"
-#include "client/thread.h"
 #include "proto/clock.h"
 
 #define JOIN_RETRY_NS (20 * HT_MS)
@@ -21,7 +20,7 @@ const uint32_t *hoptrace_gate = &closed_gate;
 _Thread_local struct ht_local ht_local HT_FAST_TLS;
 _Atomic hoptrace_name ht_process_stage;
 _Atomic uint32_t ht_process_epoch;
-_Atomic bool ht_process_names_behind;
+_Atomic int ht_process_names_error;
 
 static struct {
     pthread_mutex_t mutex;
@@ -118,6 +117,7 @@ static void publish_names(void)
     uint32_t bytes = (uint32_t)(log.end - log.at);
     uint32_t done = process.published_bytes;
     struct ht_segment_name name;
+    int error;
     int fd;
 
     if (!is_seated() || done == bytes)
@@ -125,17 +125,21 @@ static void publish_names(void)
     name = ht_channel_segment(&seat->channel, (uint32_t)seat->ticket, HT_SEGMENT_NAMES,
                               seat->slot_index);
     fd = ht_segment_may_reach(bytes) ? ht_segment_open(name.text, O_WRONLY | O_CREAT) : -EFBIG;
+    error = fd < 0 ? -fd : 0;
     if (fd >= 0) {
+        errno = ENOSPC; /* what a short write means */
         if (pwrite(fd, log.at + done, bytes - done, done) == (ssize_t)(bytes - done))
             process.published_bytes = bytes;
+        else
+            error = errno;
         close(fd);
     }
     /* Pairs with the drain's acquire; it comes before any record that uses the new names. */
     atomic_store_explicit(&seat->slot->names_bytes, process.published_bytes, memory_order_release);
-    atomic_store(&ht_process_names_behind, process.published_bytes != bytes);
+    atomic_store(&ht_process_names_error, error);
     /* Sends this thread's next event down the slow path, which tries again. */
-    if (process.published_bytes != bytes && ht_local.thread)
-        ht_local.thread->limit = 0;
+    if (error)
+        ht_local.room_bytes = 0;
     /* The collector may have swept the session's files before this one was made. */
     if (!is_seated() && atomic_load(&seat->slot->session) != (uint32_t)seat->ticket)
         shm_unlink(name.text);
@@ -145,7 +149,7 @@ static void forget_seat(void)
 {
     atomic_fetch_add(&ht_process_epoch, 1);
     atomic_store(&process.slot, NULL);
-    atomic_store(&ht_process_names_behind, false);
+    atomic_store(&ht_process_names_error, 0);
     process.seat.slot = NULL;
     process.life = NULL;
     process.published_bytes = 0;

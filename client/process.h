@@ -22,6 +22,7 @@ struct ht_thread;
 /* Kept this small because a library loaded by dlopen gets little static thread-local storage. */
 struct ht_local {
     struct ht_thread *thread;
+    int64_t room_bytes; /* a larger record takes the slow path */
     hoptrace_name stage;
     volatile sig_atomic_t busy; /* inside the library: a signal handler must not enter */
 };
@@ -38,8 +39,8 @@ extern _Thread_local struct ht_local ht_local HT_FAST_TLS;
 extern _Atomic hoptrace_name ht_process_stage;
 /* Rises whenever the process gives up its slot, or forks into a child that has none. */
 extern _Atomic uint32_t ht_process_epoch;
-/* The name log has grown, and shared memory had no room for it. */
-extern _Atomic bool ht_process_names_behind;
+/* Why shared memory lacks the end of the name log, as an errno, or 0. */
+extern _Atomic int ht_process_names_error;
 
 static inline uint32_t ht_process_session(void)
 {

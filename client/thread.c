@@ -26,9 +26,10 @@ static void retire_ring(struct ht_thread *thread)
 {
     /* Pairs with the drain's acquire: having seen it, the drain sees the final head. */
     if (thread->ring.header)
-        atomic_store_explicit(&thread->ring.header->retired, 1, memory_order_release);
+        atomic_store_explicit(&thread->ring.header->retired, HT_RING_RETIRED, memory_order_release);
     ht_ring_unmap(&thread->ring);
-    thread->head = thread->limit = 0;
+    thread->head = HT_RING_ORIGIN;
+    ht_local.room_bytes = 0;
 }
 
 /* A ring that has grown goes back to the budget; the next thread may well be a quiet one. */
@@ -116,7 +117,7 @@ static struct ht_thread *join(void)
         thread->clock = seat.channel.control->clock;
         thread->depth = thread->spans_left = 0;
         thread->grow_retry_ns = 0;
-        thread->gave_up_waiting = false;
+        thread->gave_up_waiting = thread->shm_was_full = false;
     }
     return thread;
 }
@@ -127,6 +128,13 @@ void ht_thread_join(void)
 
     join();
     errno = error;
+}
+
+static void wake_collector(const struct ht_channel *channel)
+{
+    if (atomic_load_explicit(&channel->control->asleep, memory_order_relaxed) &&
+        atomic_exchange(&channel->control->asleep, 0))
+        ht_channel_ring_bell(channel);
 }
 
 static int claim_entry(struct ht_control *control, union ht_ring_entry entry)
@@ -154,17 +162,21 @@ static bool move_to_new_ring(struct ht_thread *thread, uint32_t bytes, uint64_t 
     struct ht_segment_name name;
     struct ht_ring ring;
     int index = claim_entry(control, claimed);
+    int error;
 
     if (index < 0)
         return false;
     name = ht_channel_segment(&seat->channel, claimed.session, HT_SEGMENT_RING, (uint32_t)index);
-    if (ht_channel_used_bytes(control) > allowance_bytes ||
-        ht_ring_create(&ring, name.text, bytes) < 0) {
+    error = ht_channel_used_bytes(control) > allowance_bytes
+                ? -EDQUOT
+                : ht_ring_create(&ring, name.text, bytes);
+    if (error) {
+        thread->shm_was_full = error == -ENOSPC;
         atomic_compare_exchange_strong(&control->rings[index], &claimed.word, 0);
         return false;
     }
     ring.header->process = seat->serial;
-    ring.header->generation = atomic_fetch_add(&control->next_serial, 1) + 1;
+    ring.header->generation = ht_seal(atomic_fetch_add(&control->next_serial, 1) + 1);
     ready.state = HT_RING_READY;
     /* Publishes the header to the drain's scan. The collector closes the gate before it sweeps,
      * so if it is still open afterwards, the sweep will see this ring. */
@@ -175,6 +187,7 @@ static bool move_to_new_ring(struct ht_thread *thread, uint32_t bytes, uint64_t 
         return false;
     }
     atomic_fetch_add_explicit(&control->changes, 1, memory_order_release);
+    wake_collector(&seat->channel);
     thread->has_grown = thread->ring.header || bytes > FIRST_RING_MAX_BYTES;
     retire_ring(thread);
     thread->ring = ring;
@@ -203,6 +216,16 @@ static uint64_t usable_bytes(const struct ht_ring *ring, bool is_span_end)
     return ring->data_bytes - (is_span_end ? 0 : ring->data_bytes / 16);
 }
 
+/* The program's own use of /dev/shm comes first, so some of it is left free: a quarter, or as much
+ * as the budget. */
+static bool crowds_program(struct ht_shm_space space, uint64_t budget_bytes, uint64_t bytes)
+{
+    uint64_t spare_bytes =
+        space.total_bytes / 4 < budget_bytes ? space.total_bytes / 4 : budget_bytes;
+
+    return space.total_bytes && space.free_bytes < spare_bytes + bytes;
+}
+
 /* Half the budget is kept for threads that have no ring that their record fits in, so that a few
  * busy ones cannot shut the others out. */
 static bool grow(struct ht_thread *thread, size_t record_bytes)
@@ -212,13 +235,19 @@ static bool grow(struct ht_thread *thread, size_t record_bytes)
     bool is_needed = record_bytes > usable_bytes(&thread->ring, false);
     uint64_t least = old_bytes ? 2 * old_bytes : least_ring_bytes();
     uint64_t bytes = is_needed ? first_ring_bytes(budget_bytes) : GROWTH_FACTOR * old_bytes;
+    struct ht_shm_space space;
 
     if (old_bytes == HT_RING_MAX_BYTES ||
         (ht_clock_ns(CLOCK_MONOTONIC) < thread->grow_retry_ns && is_needed <= thread->was_in_need))
         return false;
     while (least < 2 * record_bytes)
         least *= 2;
+    space = ht_shm_space();
     for (bytes = bytes > least ? bytes : least; bytes >= least; bytes /= 2) {
+        thread->shm_was_full =
+            crowds_program(space, budget_bytes, bytes) && !(is_needed && bytes == least);
+        if (thread->shm_was_full)
+            continue;
         if (bytes <= HT_RING_MAX_BYTES &&
             move_to_new_ring(thread, (uint32_t)bytes, is_needed ? budget_bytes : budget_bytes / 2))
             return true;
@@ -228,32 +257,27 @@ static bool grow(struct ht_thread *thread, size_t record_bytes)
     return false;
 }
 
-static void wake_collector(const struct ht_channel *channel)
-{
-    if (atomic_load_explicit(&channel->control->asleep, memory_order_relaxed) &&
-        atomic_exchange(&channel->control->asleep, 0))
-        ht_channel_ring_bell(channel);
-}
-
 static bool find_room(struct ht_thread *thread, size_t bytes, bool is_span_end)
 {
     const struct ht_ring *ring = &thread->ring;
+    struct ht_stretch used;
     uint64_t tail;
-    uint64_t used;
+    bool is_sound;
 
     if (!ring->header)
         return false;
     /* Pairs with the drain's release: what lies before the tail is in the spool. */
-    tail = atomic_load_explicit(&ring->header->tail, memory_order_acquire);
-    used = thread->head - tail;
-    if (used >= ring->data_bytes / 4)
+    tail = ht_unseal(atomic_load_explicit(&ring->header->tail, memory_order_acquire));
+    /* An overwritten tail is put right by the drain's next round. */
+    is_sound = ht_ring_stretch(ring, tail, thread->head, &used);
+    if (!is_sound || used.bytes >= ring->data_bytes / 4)
         wake_collector(&thread->seat.channel);
-    if (used > ring->data_bytes || used + bytes > usable_bytes(ring, is_span_end))
+    if (!is_sound || used.bytes + bytes > usable_bytes(ring, is_span_end))
         return false;
     /* Come back after an eighth of the ring, to see whether the collector needs waking. */
-    thread->limit = thread->head + ring->data_bytes / 8;
-    if (thread->limit > tail + usable_bytes(ring, false))
-        thread->limit = tail + usable_bytes(ring, false);
+    ht_local.room_bytes = (int64_t)usable_bytes(ring, false) - used.bytes;
+    if (ht_local.room_bytes > (int64_t)ring->data_bytes / 8)
+        ht_local.room_bytes = (int64_t)ring->data_bytes / 8;
     return true;
 }
 
@@ -304,38 +328,47 @@ static bool names_are_published(struct ht_thread *thread)
 {
     struct ht_seat seat;
 
-    if (!atomic_load_explicit(&ht_process_names_behind, memory_order_relaxed))
+    if (!atomic_load_explicit(&ht_process_names_error, memory_order_relaxed))
         return true;
-    thread->limit = 0;
+    ht_local.room_bytes = 0;
     if (ht_clock_ns(CLOCK_MONOTONIC) < thread->names_retry_ns || !ht_process_lock_to_record())
         return false;
     ht_process_join(&seat);
     ht_process_unlock();
-    if (!atomic_load(&ht_process_names_behind))
+    if (!atomic_load(&ht_process_names_error))
         return true;
     thread->names_retry_ns = ht_clock_ns(CLOCK_MONOTONIC) + GROW_RETRY_NS;
     return false;
 }
 
+static enum ht_loss cause_of_drop(const struct ht_thread *thread, size_t bytes)
+{
+    int names_error = atomic_load(&ht_process_names_error);
+
+    if (!thread || names_error)
+        return names_error == ENOSPC ? HT_LOSS_SHM_FULL : HT_LOSS_NO_MEMORY;
+    if (atomic_load_explicit(&thread->seat.channel.control->stalled, memory_order_relaxed))
+        return HT_LOSS_SPOOL_FULL;
+    if (thread->shm_was_full)
+        return HT_LOSS_SHM_FULL;
+    return bytes <= usable_bytes(&thread->ring, false) ? HT_LOSS_RING_FULL : HT_LOSS_NO_MEMORY;
+}
+
 struct ht_thread *ht_thread_make_room(size_t bytes, bool is_span_end)
 {
-    enum ht_loss cause = HT_LOSS_NO_MEMORY;
     struct ht_thread *thread;
     int error = errno;
     int cancel_state;
-    bool found = false;
+    bool found;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     thread = join();
-    if (thread && names_are_published(thread)) {
-        found = find_room(thread, bytes, is_span_end) ||
-                (grow(thread, bytes) && find_room(thread, bytes, is_span_end)) ||
-                wait_for_room(thread, bytes, is_span_end);
-        if (bytes <= usable_bytes(&thread->ring, is_span_end))
-            cause = HT_LOSS_RING_FULL;
-    }
+    found = thread && names_are_published(thread) &&
+            (find_room(thread, bytes, is_span_end) ||
+             (grow(thread, bytes) && find_room(thread, bytes, is_span_end)) ||
+             wait_for_room(thread, bytes, is_span_end));
     if (!found)
-        ht_process_count_loss(is_span_end ? HT_LOSS_SPAN_END : cause, 1);
+        ht_process_count_loss(is_span_end ? HT_LOSS_SPAN_END : cause_of_drop(thread, bytes), 1);
     pthread_setcancelstate(cancel_state, NULL);
     errno = error;
     return found ? thread : NULL;

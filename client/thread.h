@@ -10,7 +10,6 @@ struct ht_thread {
     /* What the fast path reads comes first. */
     uint64_t ticket;
     uint64_t head;
-    uint64_t limit; /* a record that would end past this takes the slow path */
     struct ht_ring ring;
     uint32_t tid;
     enum ht_clock clock;
@@ -24,7 +23,8 @@ struct ht_thread {
     struct ht_seat seat;
     int64_t names_retry_ns;
     int64_t grow_retry_ns;
-    bool was_in_need; /* at the attempt that set grow_retry_ns */
+    bool was_in_need;  /* at the attempt that set grow_retry_ns */
+    bool shm_was_full; /* likewise */
     bool has_grown;
     bool gave_up_waiting;
     uint64_t given_up_heartbeat;

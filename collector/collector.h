@@ -11,6 +11,8 @@ struct collector_options {
     bool may_join_run; /* otherwise a run id that the trace has already gets a suffix */
     bool wait_when_full;
     uint64_t budget_bytes;
+    int64_t spool_limit_bytes; /* 0 for the default */
+    struct retention retention;
     enum io_choice io;
     bool avoid_tsc;
     notice_handler *notice;
@@ -19,9 +21,10 @@ struct collector_options {
 
 struct collector_status {
     int64_t recording;
-    uint64_t joined;  /* processes that have recorded */
-    bool attached;    /* a program has mapped the channel */
-    bool turned_away; /* a client of another version has tried */
+    uint64_t joined;      /* processes that have recorded */
+    unsigned loss_causes; /* a bit for each enum ht_loss that a worker has counted */
+    bool attached;        /* a program has mapped the channel */
+    bool turned_away;     /* a client of another version has tried */
 };
 
 struct collector;
@@ -34,6 +37,9 @@ unsigned collector_watch(struct collector *collector, int fd);
 
 /* Drains once, then sleeps a tick at most. Returns the watched descriptors that may be readable. */
 unsigned collector_step(struct collector *collector);
+
+/* A kill may follow: from now on, leave events in the rings for as short a time as can be. */
+void collector_hurry(struct collector *collector);
 
 struct collector_status collector_status(const struct collector *collector);
 

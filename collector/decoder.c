@@ -20,7 +20,13 @@ static const struct {
     [HT_LOSS_RING_FULL] = {"ring_full", true}, [HT_LOSS_NO_MEMORY] = {"no_shared_memory", true},
     [HT_LOSS_REENTRY] = {"reentry", true},     [HT_LOSS_BAD_CALL] = {"bad_call", true},
     [HT_LOSS_SPAN_END] = {"span_end", false},  [HT_LOSS_LABEL] = {"label", false},
+    [HT_LOSS_SHM_FULL] = {"shm_full", true},   [HT_LOSS_SPOOL_FULL] = {"spool_full", true},
 };
+
+const char *decoder_loss_name(enum ht_loss cause)
+{
+    return worker_losses[cause].name;
+}
 
 /* What a record came to, for the next with the same type, name, stage and details. */
 struct seen {
@@ -29,7 +35,8 @@ struct seen {
 };
 
 struct producer {
-    uint32_t process;
+    uint64_t serial;
+    uint32_t process; /* its row, or 0 until that is needed */
     struct name_table names;
     uint32_t number;
 };
@@ -56,6 +63,11 @@ struct decoder *decoder_new(struct writer *writer, const struct recording *recor
     return decoder;
 }
 
+void decoder_forget_shapes(struct decoder *decoder)
+{
+    dictionary_clear(&decoder->seen_numbers);
+}
+
 static void forget(struct producer **producer)
 {
     if (*producer)
@@ -69,7 +81,7 @@ static void forget_all(struct decoder *decoder)
     while (decoder->producers.count)
         forget(&decoder->producers.at[--decoder->producers.count]);
     dictionary_clear(&decoder->serials);
-    dictionary_clear(&decoder->seen_numbers);
+    decoder_forget_shapes(decoder);
 }
 
 void decoder_free(struct decoder *decoder)
@@ -103,16 +115,30 @@ static struct producer **find_producer(struct decoder *decoder, uint64_t serial)
     if (!*producer) {
         *producer = allocate_zeroed(sizeof(**producer));
         (*producer)->number = number;
-        (*producer)->process = writer_process(decoder->writer, decoder->recording,
-                                              (int64_t)(serial & INT64_MAX), HT_NO_VALUE);
+        (*producer)->serial = serial;
     }
     return producer;
 }
 
+static uint32_t process_of(struct decoder *decoder, struct producer *producer)
+{
+    if (!producer->process)
+        producer->process = writer_process(decoder->writer, decoder->recording,
+                                           (int64_t)(producer->serial & INT64_MAX), HT_NO_VALUE);
+    return producer->process;
+}
+
+static void add_loss(struct decoder *decoder, uint64_t serial, const char *cause, int64_t count,
+                     bool is_drop)
+{
+    uint32_t process = process_of(decoder, *find_producer(decoder, serial));
+
+    writer_add_loss(decoder->writer, &(struct loss){process, text_of(cause), count, is_drop});
+}
+
 void decoder_note_unknown_loss(struct decoder *decoder, uint64_t process, const char *cause)
 {
-    writer_set_loss(decoder->writer, &(struct loss){(*find_producer(decoder, process))->process,
-                                                    text_of(cause), HT_NO_VALUE, true});
+    add_loss(decoder, process, cause, HT_NO_VALUE, true);
 }
 
 static int64_t known(int64_t value)
@@ -120,61 +146,81 @@ static int64_t known(int64_t value)
     return value ? value : HT_NO_VALUE;
 }
 
-static void take_state(struct decoder *decoder, uint64_t serial, const void *payload)
+static void store_state(struct decoder *decoder, struct producer *producer,
+                        const struct ht_process_state *state)
+{
+    struct process process = UNKNOWN_PROCESS;
+    uint32_t id = process_of(decoder, producer);
+
+    process.pid = known(state->pid);
+    process.ppid = known(state->ppid);
+    process.started_ns = known(state->started_ns);
+    process.ended_ns = known(state->ended_ns);
+    process.exited = state->exited;
+    writer_describe_process(decoder->writer, id, &process);
+    for (size_t i = 0; i < HT_LOSS_CAUSES; i++) {
+        if (state->lost[i] && worker_losses[i].name)
+            writer_set_loss(
+                decoder->writer,
+                &(struct loss){id, text_of(worker_losses[i].name),
+                               state->lost[i] >> 52 ? HT_NO_VALUE : (int64_t)state->lost[i],
+                               worker_losses[i].is_drop});
+    }
+    if (state->damaged_rings)
+        decoder_note_unknown_loss(decoder, producer->serial, "damaged");
+}
+
+static void take_state(struct decoder *decoder, uint64_t serial, const void *payload, bool is_new)
 {
     struct producer **producer = find_producer(decoder, serial);
-    struct process process = UNKNOWN_PROCESS;
     struct ht_process_state state;
 
     memcpy(&state, payload, sizeof(state));
-    process.pid = known(state.pid);
-    process.ppid = known(state.ppid);
-    process.started_ns = known(state.started_ns);
-    process.ended_ns = known(state.ended_ns);
-    writer_describe_process(decoder->writer, (*producer)->process, &process);
-    for (size_t i = 0; i < HT_LOSS_CAUSES; i++) {
-        if (state.lost[i] && worker_losses[i].name)
-            writer_set_loss(
-                decoder->writer,
-                &(struct loss){(*producer)->process, text_of(worker_losses[i].name),
-                               state.lost[i] >> 52 ? HT_NO_VALUE : (int64_t)state.lost[i],
-                               worker_losses[i].is_drop});
-    }
-    if (state.damaged_rings)
-        decoder_note_unknown_loss(decoder, serial, "damaged");
+    if (is_new)
+        store_state(decoder, *producer, &state);
     if (state.last)
         forget(producer);
 }
 
-static void take_names(struct decoder *decoder, const struct ht_batch *batch, struct text log)
+static void take_names(struct decoder *decoder, const struct ht_batch *batch, struct text log,
+                       bool is_new)
 {
     struct producer *producer = *find_producer(decoder, batch->process);
     struct process process = UNKNOWN_PROCESS;
 
     /* If this fails, the records that use the missing names are counted as they come. */
     name_table_extend(&producer->names, batch->offset, log);
+    if (!is_new)
+        return;
     decoder->scratch.count = 0;
     name_table_add_labels(&producer->names, &decoder->scratch);
     process.labels = buffer_text(&decoder->scratch);
     if (producer->names.command.count)
         process.command = buffer_text(&producer->names.command);
-    writer_describe_process(decoder->writer, producer->process, &process);
+    writer_describe_process(decoder->writer, process_of(decoder, producer), &process);
 }
 
-void decoder_take_description(struct decoder *decoder, const struct ht_batch *batch,
-                              struct text payload)
+static void take_anchors(struct decoder *decoder, struct text payload)
 {
-    struct ht_anchor anchor;
+    struct ht_anchor anchor = {0};
 
-    if (batch->type == HT_BATCH_NAMES)
-        take_names(decoder, batch, payload);
-    if (batch->type == HT_BATCH_PROCESS && payload.bytes >= sizeof(struct ht_process_state))
-        take_state(decoder, batch->process, payload.at);
-    for (size_t at = 0; batch->type == HT_BATCH_ANCHORS && at + sizeof(anchor) <= payload.bytes;
-         at += sizeof(anchor)) {
+    for (size_t at = 0; at + sizeof(anchor) <= payload.bytes; at += sizeof(anchor)) {
         memcpy(&anchor, payload.at + at, sizeof(anchor));
         timebase_add(&decoder->timebase, anchor);
     }
+    if (anchor.wall_ns > 0 && time_is_storable(anchor.wall_ns))
+        writer_set_clock(decoder->writer, anchor.wall_ns);
+}
+
+void decoder_take_description(struct decoder *decoder, const struct ht_batch *batch,
+                              struct text payload, bool is_new)
+{
+    if (batch->type == HT_BATCH_NAMES)
+        take_names(decoder, batch, payload, is_new);
+    if (batch->type == HT_BATCH_PROCESS && payload.bytes >= sizeof(struct ht_process_state))
+        take_state(decoder, batch->process, payload.at, is_new);
+    if (batch->type == HT_BATCH_ANCHORS)
+        take_anchors(decoder, payload);
 }
 
 static bool read_span_id(const struct decoder *decoder, int64_t key, int64_t *id)
@@ -293,27 +339,39 @@ static const char *take_record(struct decoder *decoder, const struct producer *p
     return NULL;
 }
 
-int decoder_take_records(struct decoder *decoder, uint64_t process, struct ht_reader *reader,
-                         size_t limit)
+void decoder_set_aside(struct decoder *decoder, struct batch_rest *rest)
 {
-    struct producer *producer = *find_producer(decoder, process);
+    if (rest->records)
+        add_loss(decoder, rest->process, "damaged", rest->records, true);
+    /* The ring's head does not count span ends. */
+    if (rest->reader.at < rest->reader.end)
+        add_loss(decoder, rest->process, "bad_span_end", HT_NO_VALUE, false);
+    rest->reader.at = rest->reader.end;
+    rest->records = 0;
+}
+
+int decoder_take_records(struct decoder *decoder, struct batch_rest *rest, size_t limit)
+{
+    struct producer *producer = *find_producer(decoder, rest->process);
     struct ht_decoded record;
-    int result = 0;
+    int result = 1;
     int error = 0;
 
-    while (!error && limit-- > 0 && (result = ht_record_next(reader, &record)) > 0) {
-        const char *cause = take_record(decoder, producer, &record, &error);
+    process_of(decoder, producer);
+    while (!error && limit-- > 0 && (result = ht_record_next(&rest->reader, &record)) > 0) {
         bool is_end = record.header.type == HT_RECORD_END;
+        /* More records than were published: this one is an overwritten end. */
+        bool is_extra = !is_end && !rest->records;
+        const char *cause = is_extra ? "" : take_record(decoder, producer, &record, &error);
 
-        if (cause)
-            writer_add_loss(decoder->writer,
-                            &(struct loss){producer->process,
-                                           text_of(is_end ? "bad_span_end" : cause), 1, !is_end});
+        rest->records -= !is_end && !is_extra;
+        if (cause && (is_end || is_extra))
+            add_loss(decoder, rest->process, "bad_span_end", 1, false);
+        else if (cause)
+            add_loss(decoder, rest->process, cause, 1, true);
     }
-    /* Past a bad length there is no telling where records begin, or how many there were. */
-    if (result < 0) {
-        reader->at = reader->end;
-        decoder_note_unknown_loss(decoder, process, "damaged");
-    }
+    /* Past a bad length there is no telling where records begin. */
+    if (result < 0 || rest->reader.at == rest->reader.end)
+        decoder_set_aside(decoder, rest);
     return error;
 }

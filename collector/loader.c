@@ -13,6 +13,8 @@
 /* The least time between commits when keeping up, and the most when behind. */
 #define COMMIT_NS (100 * HT_MS)
 #define BACKLOG_COMMIT_NS (500 * HT_MS)
+/* Without WAL a commit takes several round trips to the server, and shuts readers out meanwhile. */
+#define SHARED_COMMIT_NS HT_SECOND
 #define RETRY_NS HT_SECOND
 #define YIELD_NS (5 * HT_MS)
 
@@ -31,6 +33,7 @@ struct loader {
     bool stopping;
     _Atomic int64_t yield_until_ns;
     _Atomic unsigned blind_spots;
+    _Atomic bool is_stuck;
 
     /* The rest belongs to the thread, and after it has stopped to loader_finish. */
     struct writer *writer;
@@ -41,6 +44,8 @@ struct loader {
     struct buffer payload;
     int64_t kept_segment;
     int64_t committed_ns;
+    unsigned heard_blind_spots;
+    unsigned stored_blind_spots;
     bool has_news;
     const struct progress *progress;
 };
@@ -75,11 +80,13 @@ static int take_up(struct loader *loader)
     if (loader->decoder)
         return 0;
     if (!loader->writer) {
-        loader->options.resumed = true;
         error = writer_open(&loader->writer, loader->options.trace_path, WRITER_LIVE);
         if (!error)
             error = writer_find_recording(loader->writer, &loader->recording);
     }
+    if (!error)
+        error = writer_go_live(loader->writer, &loader->recording, loader->options.retention,
+                               loader->options.log_limit_bytes);
     if (error)
         return error;
     spool_segments(loader->options.spool, &loader->kept_segment, &last);
@@ -87,6 +94,7 @@ static int take_up(struct loader *loader)
     if (loader->next.segment < loader->kept_segment)
         loader->next.segment = loader->kept_segment;
     loader->decoder = decoder_new(loader->writer, &loader->recording);
+    loader->stored_blind_spots = 0;
     loader->has_news = true;
     return 0;
 }
@@ -94,38 +102,61 @@ static int take_up(struct loader *loader)
 static int commit(struct loader *loader)
 {
     static const char *const causes[BLIND_SPOTS] = {"rings_gone", "spool_gone", "channel_gone",
-                                                    "other_version"};
+                                                    "other_version", "channel_damaged"};
+    unsigned spots = atomic_load(&loader->blind_spots);
     int error;
 
     for (unsigned spot = 0; spot < BLIND_SPOTS; spot++) {
-        if (atomic_load(&loader->blind_spots) & 1U << spot)
+        if (spots & ~loader->stored_blind_spots & 1U << spot)
             decoder_note_unknown_loss(loader->decoder, 0, causes[spot]);
     }
+    loader->stored_blind_spots = spots;
+    if (writer_expire(loader->writer))
+        decoder_forget_shapes(loader->decoder);
     error = writer_commit(loader->writer, &loader->recording);
     loader->committed_ns = ht_clock_ns(CLOCK_MONOTONIC);
     loader->has_news = false;
     if (!error && loader->recording.loaded.segment > loader->kept_segment) {
-        writer_checkpoint(loader->writer);
+        journal_checkpoint(writer_journal(loader->writer));
         loader->kept_segment = loader->recording.loaded.segment;
         spool_remove_segments(loader->options.spool, loader->kept_segment);
     }
+    if (!error && atomic_exchange(&loader->is_stuck, false))
+        loader->options.notice("loading goes on");
     return error;
+}
+
+static struct batch_rest rest_of(const struct loader *loader, const struct ht_batch *batch)
+{
+    const unsigned char *start = (const unsigned char *)loader->payload.at;
+
+    return (struct batch_rest){
+        batch->process, {start, start + loader->payload.count}, batch->records};
 }
 
 static int load_records(struct loader *loader, const struct ht_batch *batch)
 {
-    const unsigned char *start = (const unsigned char *)loader->payload.at;
-    struct ht_reader reader = {start, start + loader->payload.count};
+    struct batch_rest rest = rest_of(loader, batch);
     int error = 0;
 
-    while (!error && reader.at < reader.end) {
+    while (!error && (rest.reader.at < rest.reader.end || rest.records)) {
         for (int yields = 0; yields < YIELDS_PER_STRIDE_MAX &&
                              ht_clock_ns(CLOCK_MONOTONIC) < atomic_load(&loader->yield_until_ns);
              yields++)
             ht_clock_sleep(YIELD_NS);
-        error = decoder_take_records(loader->decoder, batch->process, &reader, STRIDE_RECORDS);
+        error = decoder_take_records(loader->decoder, &rest, STRIDE_RECORDS);
     }
     return error;
+}
+
+static void set_aside(struct loader *loader, const struct ht_batch *batch)
+{
+    struct batch_rest rest = rest_of(loader, batch);
+
+    if (batch->type == HT_BATCH_RECORDS)
+        decoder_set_aside(loader->decoder, &rest);
+    else
+        decoder_note_unknown_loss(loader->decoder, batch->process, "damaged");
 }
 
 static int open_segment(struct loader *loader)
@@ -168,10 +199,10 @@ static int load_batch(struct loader *loader, struct spool_position written)
                               &loader->payload);
     if (result == SPOOL_END)
         leave_segment(loader, written);
-    else if (result == SPOOL_DAMAGED_BATCH)
-        decoder_note_unknown_loss(loader->decoder, batch.process, "damaged");
+    else if (result == SPOOL_DAMAGED_BATCH && is_new)
+        set_aside(loader, &batch);
     else if (result == SPOOL_BATCH && batch.type != HT_BATCH_RECORDS)
-        decoder_take_description(loader->decoder, &batch, buffer_text(&loader->payload));
+        decoder_take_description(loader->decoder, &batch, buffer_text(&loader->payload), is_new);
     else if (result == SPOOL_BATCH && is_new)
         result = load_records(loader, &batch);
     if (is_new)
@@ -196,17 +227,31 @@ static int64_t progress_of(struct spool_position position)
            (position.offset < SPOOL_SEGMENT_BYTES ? position.offset : SPOOL_SEGMENT_BYTES);
 }
 
-static int catch_up(struct loader *loader, struct spool_position written)
+static int64_t commit_interval_ns(const struct loader *loader, int64_t usual_ns)
+{
+    return loader->options.spool->filesystem.shared_kind ? SHARED_COMMIT_NS : usual_ns;
+}
+
+/* A segment that has been left behind is committed at once, since the drain may need its room. */
+static bool must_commit_midway(const struct loader *loader)
+{
+    return !is_before(loader->next, loader->recording.loaded) &&
+           (loader->recording.loaded.segment > loader->kept_segment ||
+            ht_clock_ns(CLOCK_MONOTONIC) - loader->committed_ns >=
+                commit_interval_ns(loader, BACKLOG_COMMIT_NS));
+}
+
+/* With `may_pause`, stops short rather than let the write-ahead log pass its limit. */
+static int catch_up(struct loader *loader, struct spool_position written, bool may_pause)
 {
     int error = take_up(loader);
     int64_t origin = progress_of(loader->next);
 
     /* Once asked to stop, the thread leaves the rest to its caller, who can show progress. */
-    while (!error && is_before(loader->next, written) && !is_stopping(loader)) {
+    while (!error && is_before(loader->next, written) && !is_stopping(loader) &&
+           !(may_pause && journal_is_full(writer_journal(loader->writer)))) {
         error = load_batch(loader, written);
-        if (!error && !is_before(loader->next, loader->recording.loaded) &&
-            ht_clock_ns(CLOCK_MONOTONIC) - loader->committed_ns >= BACKLOG_COMMIT_NS &&
-            is_before(loader->next, written))
+        if (!error && must_commit_midway(loader))
             error = commit(loader);
         progress_update(loader->progress, "loading the spool",
                         (uint64_t)(progress_of(loader->next) - origin),
@@ -217,8 +262,10 @@ static int catch_up(struct loader *loader, struct spool_position written)
 
 static int64_t next_commit_ns(const struct loader *loader)
 {
-    int64_t earliest_ns = loader->committed_ns + COMMIT_NS;
-    int64_t due_ns = loader->has_news ? 0 : writer_next_due_ns(loader->writer);
+    int64_t earliest_ns = loader->committed_ns + commit_interval_ns(loader, COMMIT_NS);
+    bool has_news =
+        loader->has_news || atomic_load(&loader->blind_spots) != loader->stored_blind_spots;
+    int64_t due_ns = has_news ? 0 : writer_next_due_ns(loader->writer);
 
     return due_ns > earliest_ns ? due_ns : earliest_ns;
 }
@@ -228,13 +275,17 @@ static bool wait_until(struct loader *loader, int64_t deadline_ns, bool for_news
                        struct spool_position *written)
 {
     struct timespec deadline = {deadline_ns / HT_SECOND, deadline_ns % HT_SECOND};
+    unsigned spots = loader->heard_blind_spots;
     bool running;
 
     pthread_mutex_lock(&loader->mutex);
-    while (!loader->stopping && !(for_news && is_before(*written, loader->written)) &&
+    while (!loader->stopping &&
+           !(for_news && (is_before(*written, loader->written) ||
+                          atomic_load(&loader->blind_spots) != spots)) &&
            pthread_cond_timedwait(&loader->changed, &loader->mutex, &deadline) == 0)
         ;
     *written = loader->written;
+    loader->heard_blind_spots = atomic_load(&loader->blind_spots);
     running = !loader->stopping;
     pthread_mutex_unlock(&loader->mutex);
     return running;
@@ -248,30 +299,39 @@ static void notice(const struct loader *loader, const char *cause, const char *c
     loader->options.notice(buffer_string(&message));
 }
 
+static void get_stuck(struct loader *loader)
+{
+    if (!atomic_exchange(&loader->is_stuck, true))
+        notice(loader, failure_message(), "; events wait in the spool until that is mended");
+}
+
+/* Returns when to come back, if the spool does not grow before. */
+static int64_t take_turn(struct loader *loader, struct spool_position written)
+{
+    int error = catch_up(loader, written, true);
+
+    if (!error && journal_is_full(writer_journal(loader->writer))) {
+        if (journal_empty(writer_journal(loader->writer)))
+            get_stuck(loader);
+        return 0;
+    }
+    if (!error && !is_before(loader->next, loader->recording.loaded) &&
+        ht_clock_ns(CLOCK_MONOTONIC) >= next_commit_ns(loader))
+        error = commit(loader);
+    if (!error)
+        return next_commit_ns(loader);
+    get_stuck(loader);
+    drop_writer(loader);
+    return ht_clock_ns(CLOCK_MONOTONIC) + RETRY_NS;
+}
+
 static void *follow(void *argument)
 {
     struct loader *loader = argument;
     struct spool_position written = {0};
-    int64_t deadline_ns = 0;
-    bool in_trouble = false;
 
-    while (wait_until(loader, deadline_ns, loader->writer, &written)) {
-        int error = catch_up(loader, written);
-
-        if (!error && !is_before(loader->next, loader->recording.loaded) &&
-            ht_clock_ns(CLOCK_MONOTONIC) >= next_commit_ns(loader)) {
-            error = commit(loader);
-            in_trouble &= error != 0;
-        }
-        if (error) {
-            if (!in_trouble)
-                notice(loader, failure_message(),
-                       "; events wait in the spool until that is mended");
-            in_trouble = true;
-            drop_writer(loader);
-        }
-        deadline_ns = error ? ht_clock_ns(CLOCK_MONOTONIC) + RETRY_NS : next_commit_ns(loader);
-    }
+    for (int64_t deadline_ns = 0; wait_until(loader, deadline_ns, loader->writer, &written);)
+        deadline_ns = take_turn(loader, written);
     return NULL;
 }
 
@@ -327,21 +387,28 @@ void loader_announce(struct loader *loader, struct spool_position written, bool 
     pthread_mutex_unlock(&loader->mutex);
 }
 
+bool loader_is_stuck(const struct loader *loader)
+{
+    return atomic_load(&loader->is_stuck);
+}
+
 void loader_note(struct loader *loader, enum blind_spot spot)
 {
-    atomic_fetch_or(&loader->blind_spots, 1U << spot);
+    pthread_mutex_lock(&loader->mutex);
+    if (!(atomic_fetch_or(&loader->blind_spots, 1U << spot) & 1U << spot))
+        pthread_cond_signal(&loader->changed);
+    pthread_mutex_unlock(&loader->mutex);
 }
 
 static int finish(struct loader *loader, int64_t ended_ns)
 {
-    int error = catch_up(loader, loader->written);
+    int error = catch_up(loader, loader->written, false);
 
-    if (!error)
-        error = commit(loader);
+    do
+        error = error ? error : commit(loader);
+    while (!error && writer_is_expiring(loader->writer));
     if (!error && ended_ns)
-        error = writer_finish(loader->writer, ended_ns,
-                              loader->options.resumed ? WRITER_PAIR_RUNS : WRITER_PAIR_TOUCHED,
-                              loader->progress);
+        error = writer_finish(loader->writer, ended_ns, true, loader->progress);
     return error;
 }
 
@@ -355,11 +422,13 @@ int loader_finish(struct loader *loader, int64_t ended_ns, const struct progress
     pthread_mutex_unlock(&loader->mutex);
     pthread_join(loader->thread, NULL);
     loader->stopping = false;
+    atomic_store(&loader->is_stuck, false);
     loader->progress = progress;
     atomic_store(&loader->yield_until_ns, 0);
     error = finish(loader, ended_ns);
     if (!error && ended_ns) {
-        if (!writer_leave_wal(loader->writer) && access(loader->options.trace_path, F_OK) == 0)
+        if (!journal_end(writer_journal(loader->writer)) &&
+            access(loader->options.trace_path, F_OK) == 0)
             notice(loader, loader->options.trace_path,
                    ": a reader has it open, so it stays in WAL mode: copy its -wal file with it");
         spool_remove_segments(loader->options.spool, INT64_MAX);

@@ -9,11 +9,12 @@ typedef void notice_handler(const char *message);
 
 struct loader_options {
     const char *trace_path;
-    const struct spool *spool;
+    struct spool *spool;
     struct writer *writer; /* taken over */
     struct recording recording;
     struct spool_position written;
-    bool resumed; /* earlier rows were loaded by a collector that was killed */
+    struct retention retention;
+    int64_t log_limit_bytes; /* of the write-ahead log, which a reader can keep from being reused */
     notice_handler *notice;
 };
 
@@ -24,12 +25,16 @@ int loader_start(struct loader **result, const struct loader_options *options);
 /* Says how far the spool is whole. While rings are filling, the loader leaves the drain the CPU. */
 void loader_announce(struct loader *loader, struct spool_position written, bool rings_are_filling);
 
+/* Whether it is waiting for something that may never come, such as a lock or disk space. */
+bool loader_is_stuck(const struct loader *loader);
+
 /* Ways in which a recording can lose events that nobody could count. */
 enum blind_spot {
     BLIND_RINGS_GONE,
     BLIND_SPOOL_GONE,
     BLIND_CHANNEL_GONE,
     BLIND_OTHER_VERSION,
+    BLIND_CHANNEL_DAMAGED,
     BLIND_SPOTS,
 };
 

@@ -3,6 +3,6 @@ collector = declare_dependency(
     link_with: static_library(
         'collector',
         'collector.c', 'decoder.c', 'details.c', 'drain.c', 'io.c', 'io_poll.c', 'io_uring.c',
-        'loader.c', 'name_table.c', 'roster.c', 'timebase.c',
+        'lease.c', 'loader.c', 'name_table.c', 'roster.c', 'start.c', 'survey.c', 'timebase.c',
         dependencies: collector_needs),
     dependencies: collector_needs)

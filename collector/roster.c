@@ -5,6 +5,9 @@
 #include <sys/mman.h>
 
 #define CHECK_NS (200 * HT_MS)
+/* The kernel walks all of the file's locks for each test, which adds up with hundreds of workers.
+ */
+#define IDLE_CHECK_NS HT_SECOND
 /* While processes come and go, their slots and memory are needed back sooner. */
 #define BUSY_CHECK_NS (10 * HT_MS)
 
@@ -69,23 +72,45 @@ static struct worker *adopt_worker(struct roster *roster, uint32_t index)
     return worker->slot ? worker : NULL;
 }
 
+/* A new ring's header need not be trusted. After a killed collector, it alone says how far the
+ * ring was drained; if it is overwritten, what the ring holds is passed over, not stored twice. */
+static void place_feed(struct roster *roster, struct feed *feed)
+{
+    struct ht_ring_header *header = feed->ring.header;
+    _Atomic uint64_t *next_serial = &roster->channel->control->next_serial;
+    uint64_t head = ht_unseal(atomic_load(&header->head));
+    bool is_sound;
+
+    feed->generation = ht_unseal(header->generation);
+    is_sound = feed->generation - 1 < atomic_load(next_serial);
+    if (!is_sound)
+        feed->generation = atomic_fetch_add(next_serial, 1) + 1;
+    feed->tail = HT_RING_ORIGIN;
+    if (!roster->resumed)
+        return;
+    feed->tail = ht_unseal(atomic_load(&header->tail));
+    if (is_sound && ht_ring_stretch(&feed->ring, feed->tail, head, &(struct ht_stretch){0}))
+        return;
+    feed->tail = head;
+    feed->worker->damaged_rings++;
+}
+
 static void adopt_ring(struct roster *roster, uint32_t index, union ht_ring_entry entry,
                        struct worker *worker)
 {
     struct ht_segment_name name =
         ht_channel_segment(roster->channel, roster->session, HT_SEGMENT_RING, index);
-    struct feed feed = {.worker = worker, .index = (uint16_t)index};
+    struct feed feed = {.worker = worker, .entry = entry, .index = (uint16_t)index};
     uint64_t bytes = UINT64_C(1) << (entry.log2_bytes & 63);
     int error = bytes < HT_RING_MIN_BYTES || bytes > HT_RING_MAX_BYTES
                     ? -EBADMSG
                     : ht_ring_open(&feed.ring, name.text, (uint32_t)bytes);
 
     if (!error) {
-        feed.generation = feed.ring.header->generation;
-        feed.head = feed.tail = atomic_load(&feed.ring.header->tail);
+        place_feed(roster, &feed);
         *array_push(&roster->feeds) = feed;
         roster->is_fed[index] = true;
-    } else if (!roster_is_last_round(roster, worker)) {
+    } else if (!worker->gone_ns && !roster->closing) {
         /* The entry stays taken for as long as its worker may write there. */
         roster->needs_scan |= error != -EBADMSG && error != -ENOENT;
     } else if (error != -ENOENT || !(roster->closing || roster->resumed)) {
@@ -138,22 +163,48 @@ static void check_locks(struct roster *roster)
     }
 }
 
-void roster_update(struct roster *roster, int64_t now_ns)
+void roster_update(struct roster *roster, int64_t now_ns, bool is_idle)
 {
     /* Pairs with the release that follows each new slot and ring. */
     uint32_t changes =
         atomic_load_explicit(&roster->channel->control->changes, memory_order_acquire);
     bool changed = changes != roster->seen_changes;
+    int64_t check_ns = changed ? BUSY_CHECK_NS : is_idle ? IDLE_CHECK_NS : CHECK_NS;
 
     roster->seen_changes = changes;
     if (changed || roster->needs_scan || roster->closing)
         scan(roster);
-    if (roster->closing || now_ns - roster->checked_ns >= (changed ? BUSY_CHECK_NS : CHECK_NS)) {
+    if (roster->closing || now_ns - roster->checked_ns >= check_ns) {
         roster->checked_ns = now_ns;
         check_locks(roster);
         if (roster->needs_scan)
             scan(roster);
     }
+}
+
+bool roster_repair(struct roster *roster)
+{
+    struct ht_control *control = roster->channel->control;
+    bool was_overwritten = false;
+
+    for (size_t i = 0; i < roster->feeds.count; i++) {
+        const struct feed *feed = &roster->feeds.at[i];
+
+        if (atomic_load(&control->rings[feed->index]) != feed->entry.word) {
+            atomic_store(&control->rings[feed->index], feed->entry.word);
+            was_overwritten = true;
+        }
+    }
+    for (size_t i = 0; i < roster->workers.count; i++) {
+        const struct worker *worker = roster->workers.at[i];
+
+        if (worker->serial && atomic_load(&worker->slot->session) != roster->session) {
+            worker->slot->serial = worker->serial;
+            atomic_store(&worker->slot->session, roster->session);
+            was_overwritten = true;
+        }
+    }
+    return was_overwritten;
 }
 
 void roster_release(struct roster *roster)
@@ -163,7 +214,7 @@ void roster_release(struct roster *roster)
     for (size_t i = 0; i < roster->feeds.count; i++) {
         struct feed *feed = &roster->feeds.at[i];
 
-        if (!feed->retired && !feed->worker->gone_ns) {
+        if (feed->worker->is_behind || (!feed->retired && !feed->worker->gone_ns)) {
             roster->feeds.at[kept++] = *feed;
             continue;
         }
@@ -176,7 +227,7 @@ void roster_release(struct roster *roster)
     for (size_t i = 0; i < roster->workers.count; i++) {
         struct worker *worker = roster->workers.at[i];
 
-        if (!worker->gone_ns) {
+        if (!worker->gone_ns || worker->is_behind) {
             roster->workers.at[kept++] = worker;
             continue;
         }

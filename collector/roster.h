@@ -18,14 +18,17 @@ struct worker {
     bool has_records;
     bool in_round;
     bool needs_state;
+    bool is_behind; /* the spool had no room for all that its rings hold */
 };
 
+/* The generation and the tail are kept here, since a worker can overwrite the ring's copies. */
 struct feed {
     struct ht_ring ring;
     struct worker *worker;
+    union ht_ring_entry entry;
     uint64_t generation;
-    uint64_t tail; /* kept here, since a worker can overwrite the ring's copy */
-    uint64_t head;
+    uint64_t tail;
+    struct ht_stretch taken; /* by the round in progress */
     uint16_t index;
     bool retired;
 };
@@ -53,13 +56,16 @@ struct roster *roster_new(const struct ht_channel *channel, uint32_t session, in
 /* Unmaps the rings, and leaves their segments. */
 void roster_free(struct roster *roster);
 
-/* Notices who has gone, then who has come. */
-void roster_update(struct roster *roster, int64_t now_ns);
+/* Notices who has come, and if it is time to look, who has gone. */
+void roster_update(struct roster *roster, int64_t now_ns, bool is_idle);
+
+/* Puts back the slots and entries that a worker has overwritten, and says if there were any. */
+bool roster_repair(struct roster *roster);
 
 /* Whether nothing more will be read from a worker after the next round. */
 static inline bool roster_is_last_round(const struct roster *roster, const struct worker *worker)
 {
-    return worker->gone_ns || roster->closing;
+    return (worker->gone_ns && !worker->is_behind) || roster->closing;
 }
 
 /* After a round is spooled: frees the rings and slots that are done with. */

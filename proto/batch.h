@@ -28,7 +28,7 @@ enum ht_batch_type {
     HT_BATCH_ANCHORS = 1, /* struct ht_anchor, oldest first */
     HT_BATCH_PROCESS,     /* struct ht_process_state */
     HT_BATCH_NAMES,       /* the name log, from `offset` */
-    HT_BATCH_RECORDS,     /* a ring's bytes, from `offset` */
+    HT_BATCH_RECORDS,     /* a ring's bytes, from the position `offset` */
     HT_BATCH_END,         /* every ring has been drained for the last time */
 };
 
@@ -39,6 +39,8 @@ struct ht_batch {
     uint64_t process; /* its serial; 0 stands for those that found no slot */
     uint64_t generation;
     uint64_t offset;
+    uint32_t records; /* that count in the books, by the ring's head */
+    uint32_t reserved;
     uint32_t payload_checksum;
     uint32_t header_checksum; /* of the bytes before it */
 };
@@ -49,14 +51,15 @@ struct ht_process_state {
     int32_t ppid;
     int64_t started_ns;
     int64_t ended_ns; /* 0 while it lives */
-    uint32_t last;    /* nothing more of this process follows */
+    uint16_t last;    /* nothing more of this process follows */
+    uint16_t exited;  /* it ran its exit handlers */
     uint32_t damaged_rings;
     uint64_t lost[HT_LOSS_CAUSES];
 };
 
 _Static_assert(sizeof(struct ht_spool_header) == 192, "the spool layout is fixed");
-_Static_assert(sizeof(struct ht_batch) == 40, "the spool layout is fixed");
-_Static_assert(sizeof(struct ht_process_state) == 96, "the spool layout is fixed");
+_Static_assert(sizeof(struct ht_batch) == 48, "the spool layout is fixed");
+_Static_assert(sizeof(struct ht_process_state) == 120, "the spool layout is fixed");
 
 /* The CRC-32C of the CRC-32Cs of four equal parts, followed by the 0 to 31 bytes left over. One
  * CRC of the whole would wait on each instruction's result, at a third of the speed. */

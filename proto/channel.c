@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 bool ht_channel_name_is_valid(const char *name)
@@ -205,6 +206,16 @@ void ht_channel_ring_bell(const struct ht_channel *channel)
     if (is_ours(fd))
         (void)!write(fd, "", 1);
     close(fd);
+}
+
+struct ht_shm_space ht_shm_space(void)
+{
+    struct statfs shm;
+
+    if (statfs(HT_SHM_DIRECTORY, &shm) < 0)
+        return (struct ht_shm_space){0};
+    return (struct ht_shm_space){shm.f_blocks * (uint64_t)shm.f_bsize,
+                                 shm.f_bavail * (uint64_t)shm.f_bsize};
 }
 
 uint64_t ht_channel_used_bytes(const struct ht_control *control)

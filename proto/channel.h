@@ -24,7 +24,9 @@ enum ht_loss {
     HT_LOSS_BAD_CALL,
     HT_LOSS_SPAN_END, /* the span itself is stored, as unfinished */
     HT_LOSS_LABEL,
-    HT_LOSS_CAUSES = 8,
+    HT_LOSS_SHM_FULL,
+    HT_LOSS_SPOOL_FULL,
+    HT_LOSS_CAUSES = 11,
 };
 
 /* One recording process. It fills the slot in while it holds the slot's lock. */
@@ -38,7 +40,6 @@ struct ht_slot {
     uint64_t serial; /* tells apart processes that share a pid or a slot */
     int64_t started_ns;
     _Atomic int64_t exited_ns; /* 0 unless it ran its exit handlers */
-    uint64_t reserved[3];
     _Atomic uint64_t lost[HT_LOSS_CAUSES];
 };
 
@@ -81,6 +82,7 @@ struct ht_control {
     _Atomic uint32_t changes;
     _Atomic uint32_t asleep; /* the first producer to clear it rings the bell */
     _Atomic uint64_t heartbeat;
+    _Atomic uint32_t stalled;     /* the spool has no room, which is then why rings are full */
     _Atomic uint32_t attachments; /* by programs, whether or not they went on to record */
 
     _Alignas(64) struct ht_slot unseated; /* losses of processes that found no slot */
@@ -149,6 +151,13 @@ int ht_segment_open(const char *name, int flags);
 
 /* False if `ulimit -f` forbids a segment of this size: trying would raise SIGXFSZ. */
 bool ht_segment_may_reach(uint64_t bytes);
+
+/* The size of /dev/shm and what is free of it; both 0 if it has no limit. */
+struct ht_shm_space {
+    uint64_t total_bytes;
+    uint64_t free_bytes;
+};
+struct ht_shm_space ht_shm_space(void);
 
 /* Shared memory that the channel's segments take now. */
 uint64_t ht_channel_used_bytes(const struct ht_control *control);

@@ -51,3 +51,14 @@ void ht_clock_sleep(int64_t duration_ns)
 
     nanosleep(&pause, NULL);
 }
+
+void ht_clock_boot_id(char id[static 40])
+{
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+
+    memset(id, 0, 40);
+    if (fd >= 0) {
+        (void)!read(fd, id, 36);
+        close(fd);
+    }
+}

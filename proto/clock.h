@@ -43,3 +43,6 @@ static inline uint64_t ht_clock_stamp(enum ht_clock clock)
 enum ht_clock ht_clock_best(void);
 struct ht_anchor ht_clock_anchor(enum ht_clock clock);
 void ht_clock_sleep(int64_t duration_ns);
+
+/* Names this boot of this host, which is how far stamps and shared memory reach. */
+void ht_clock_boot_id(char id[static 40]);

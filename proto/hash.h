@@ -1,4 +1,4 @@
-/* A fast hash of short byte strings, for tables in memory. */
+/* A fast hash of short byte strings. Traces hold some of its results, so it must not change. */
 #pragma once
 
 #include <stddef.h>

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "proto/channel.h"
+#include "proto/record.h"
 
 static size_t page_bytes(void)
 {
@@ -66,6 +67,8 @@ int ht_ring_create(struct ht_ring *ring, const char *name, uint32_t data_bytes)
     ring->header->magic = HT_RING_MAGIC;
     ring->header->data_offset = (uint32_t)page_bytes();
     ring->header->data_bytes = data_bytes;
+    atomic_init(&ring->header->head, ht_seal(HT_RING_ORIGIN));
+    atomic_init(&ring->header->tail, ht_seal(HT_RING_ORIGIN));
     return 0;
 }
 
@@ -80,10 +83,6 @@ int ht_ring_open(struct ht_ring *ring, const char *name, uint32_t data_bytes)
     if (fstat(fd, &status) == 0 && (size_t)status.st_size == page_bytes() + data_bytes)
         error = map(ring, fd, data_bytes, 0);
     close(fd);
-    if (!error && ring->header->magic != HT_RING_MAGIC) {
-        ht_ring_unmap(ring);
-        error = -EBADMSG;
-    }
     return error;
 }
 
@@ -92,4 +91,16 @@ void ht_ring_unmap(struct ht_ring *ring)
     if (ring->header)
         munmap(ring->header, page_bytes() + 2 * ring->data_bytes);
     *ring = (struct ht_ring){0};
+}
+
+bool ht_ring_stretch(const struct ht_ring *ring, uint64_t from, uint64_t to,
+                     struct ht_stretch *stretch)
+{
+    uint64_t records = (to - from) >> HT_RING_RECORD_SHIFT;
+    uint64_t bytes = 8 * (to - from - (records << HT_RING_RECORD_SHIFT));
+    bool is_sound = bytes <= ring->data_bytes && records <= bytes / sizeof(struct ht_record);
+
+    *stretch =
+        is_sound ? (struct ht_stretch){(uint32_t)bytes, (uint32_t)records} : (struct ht_stretch){0};
+    return is_sound;
 }

@@ -3,6 +3,7 @@
 
 #include "storage/database.h"
 #include "storage/dictionary.h"
+#include "storage/id_pool.h"
 
 /* Each field is a symbol, or 0. */
 struct shape {
@@ -21,16 +22,17 @@ struct catalog {
     int64_t last_run;
 };
 
-/* Adds the rows that are new since the last call. */
-int catalog_refresh(struct catalog *catalog, struct database *database);
+/* Adds the rows with those ids. An id without a row is left all zeros. */
+int catalog_read(struct catalog *catalog, struct database *database, struct id_range shapes,
+                 struct id_range threads);
 void catalog_free(struct catalog *catalog);
 
 /* Whether a row's ids exist; if not, the database is marked as damaged. */
 static inline bool catalog_check(const struct catalog *catalog, struct database *database,
                                  int64_t shape, int64_t thread)
 {
-    if (shape > 0 && (size_t)shape < catalog->shapes.count && thread > 0 &&
-        (size_t)thread < catalog->threads.count)
+    if ((size_t)shape < catalog->shapes.count && catalog->shapes.at[shape].name &&
+        (size_t)thread < catalog->threads.count && catalog->threads.at[thread].process)
         return true;
     database_fail_damaged(database, "a row refers to an unknown name or thread");
     return false;

@@ -10,6 +10,8 @@
 enum {
     CHUNK_ROWS = 1 << 16,
     CHUNK_TEXT_BYTES = 4 << 20,
+    /* Requests this close share a row of _touch: passing over a few costs less than a row does. */
+    TOUCH_GAP_MAX = 32,
 };
 
 static void sql_merged(sqlite3_context *call, int count, sqlite3_value **values)
@@ -26,18 +28,36 @@ static void sql_merged(sqlite3_context *call, int count, sqlite3_value **values)
     sqlite3_result_text(call, merged->at, (int)merged->count, SQLITE_TRANSIENT); /* NOLINT */
 }
 
-static void close_row(struct chunk *chunk)
+void chunk_close(struct chunk *chunk)
 {
-    chunk->row_id = HT_NO_VALUE;
-    chunk->row_count = 0;
-    chunk->first_request = chunk->earliest_ns = INT64_MAX;
+    chunk->id += chunk->row_count > 0;
+    chunk->row_count = chunk->text_bytes = 0;
+    chunk->earliest_ns = INT64_MAX;
     chunk->latest_ns = INT64_MIN;
 }
 
-void chunk_init(struct chunk *chunk, struct database *database)
+static int64_t share_of(int64_t bound, int64_t parts, int64_t most)
+{
+    return bound && bound / parts < most ? bound / parts : most;
+}
+
+/* A row takes at most some 200 bytes, when it is all that its request has. */
+void chunk_fit_retention(struct chunk *chunk, struct retention retention)
+{
+    chunk->max_rows = (size_t)share_of(retention.max_bytes, 4096, CHUNK_ROWS);
+    chunk->max_text_bytes = (size_t)share_of(retention.max_bytes, 32, CHUNK_TEXT_BYTES);
+    chunk->max_ns = share_of(retention.age_ns, 8, CHUNK_MAX_NS);
+}
+
+void chunk_init(struct chunk *chunk, struct database *database, struct id_pool *shapes,
+                struct id_pool *threads)
 {
     chunk->database = database;
-    close_row(chunk);
+    chunk->shapes = shapes;
+    chunk->threads = threads;
+    chunk->clock_ns = ht_clock_ns(CLOCK_REALTIME);
+    chunk_fit_retention(chunk, (struct retention){0});
+    chunk_close(chunk);
     sqlite3_create_function(database->connection, "merged", 2, SQLITE_UTF8, &chunk->scratch,
                             sql_merged, NULL, NULL);
 }
@@ -51,7 +71,8 @@ void chunk_synchronize(struct chunk *chunk)
         chunk->last_span = column_integer(row, 1);
         chunk->last_gauge = column_integer(row, 2);
         chunk->last_request = column_integer(row, 3);
-        chunk->has_early_ends = column_integer(row, 4);
+        chunk->id = column_integer(row, 4) + !chunk->row_count;
+        chunk->has_early_ends = column_integer(row, 5);
     }
 }
 
@@ -63,15 +84,24 @@ static size_t staged_rows(const struct chunk *chunk)
 
 bool chunk_is_full(const struct chunk *chunk)
 {
-    return staged_rows(chunk) >= CHUNK_ROWS || chunk->texts.count >= CHUNK_TEXT_BYTES;
+    return staged_rows(chunk) >= chunk->max_rows || chunk->texts.count >= chunk->max_text_bytes;
+}
+
+bool chunk_is_old(const struct chunk *chunk, int64_t clock_ns)
+{
+    int64_t opened_ns = chunk->row_count ? chunk->opened_ns : chunk->clock_ns;
+
+    return (chunk->row_count || staged_rows(chunk)) && clock_ns - opened_ns > chunk->max_ns;
 }
 
 static void bind_request(sqlite3_stmt *statement, int first, size_t row, const void *context)
 {
     const struct chunk *chunk = context;
 
-    sqlite3_bind_int64(statement, first, chunk->requests.at[row].run);
-    bind_text(statement, first + 1, buffer_slice(&chunk->texts, chunk->requests.at[row].name));
+    sqlite3_bind_int64(statement, first,
+                       chunk->last_request - (int64_t)(chunk->requests.count - 1 - row));
+    sqlite3_bind_int64(statement, first + 1, chunk->requests.at[row].run);
+    bind_text(statement, first + 2, buffer_slice(&chunk->texts, chunk->requests.at[row].name));
 }
 
 static const struct staged_event *event_in_order(const struct chunk *chunk, size_t row)
@@ -114,7 +144,8 @@ static void bind_span(sqlite3_stmt *statement, int first, size_t row, const void
     sqlite3_bind_int64(statement, first + 5, span->start_ns);
     bind_integer(statement, first + 6, span->duration_ns);
     bind_integer(statement, first + 7, span->items);
-    bind_text(statement, first + 8, buffer_slice(&chunk->texts, span->metadata));
+    sqlite3_bind_int64(statement, first + 8, chunk->id);
+    bind_text(statement, first + 9, buffer_slice(&chunk->texts, span->metadata));
 }
 
 static void bind_member(sqlite3_stmt *statement, int first, size_t row, const void *context)
@@ -130,12 +161,22 @@ static void bind_gauge(sqlite3_stmt *statement, int first, size_t row, const voi
     const struct chunk *chunk = context;
     const struct staged_gauge *gauge = &chunk->gauges.at[row];
 
-    sqlite3_bind_int64(statement, first, gauge->time_ns);
-    sqlite3_bind_int64(statement, first + 1, gauge->shape);
-    sqlite3_bind_int64(statement, first + 2, gauge->thread);
-    bind_integer(statement, first + 3, gauge->request ? gauge->request : HT_NO_VALUE);
-    sqlite3_bind_double(statement, first + 4, gauge->value);
-    bind_text(statement, first + 5, buffer_slice(&chunk->texts, gauge->metadata));
+    sqlite3_bind_int64(statement, first, chunk->last_gauge + 1 + (int64_t)row);
+    sqlite3_bind_int64(statement, first + 1, gauge->time_ns);
+    sqlite3_bind_int64(statement, first + 2, gauge->shape);
+    sqlite3_bind_int64(statement, first + 3, gauge->thread);
+    bind_text(statement, first + 4, buffer_slice(&chunk->texts, gauge->request));
+    sqlite3_bind_double(statement, first + 5, gauge->value);
+    bind_text(statement, first + 6, buffer_slice(&chunk->texts, gauge->metadata));
+}
+
+static void bind_touch(sqlite3_stmt *statement, int first, size_t row, const void *context)
+{
+    const struct chunk *chunk = context;
+
+    sqlite3_bind_int64(statement, first, chunk->id);
+    sqlite3_bind_int64(statement, first + 1, chunk->touches.at[row].first);
+    sqlite3_bind_int64(statement, first + 2, chunk->touches.at[row].last);
 }
 
 static void insert_all(struct chunk *chunk, const char *sql, int columns, row_binder *bind,
@@ -193,7 +234,7 @@ static bool run_with_end(struct chunk *chunk, const char *sql, const struct stag
 {
     database_run(chunk->database, sql,
                  PARAMETERS(INTEGER(end->span), INTEGER(end->end_ns), INTEGER(end->items),
-                            STRING(metadata)));
+                            STRING(metadata), INTEGER(chunk->id)));
     return sqlite3_changes(chunk->database->connection) > 0;
 }
 
@@ -233,9 +274,10 @@ static void apply_ends(struct chunk *chunk)
     }
 }
 
-static void apply_early_ends(struct chunk *chunk)
+static void apply_early_ends(struct chunk *chunk, struct id_range spans)
 {
-    sqlite3_stmt *row = database_query(chunk->database, SQL_READ_EARLY_ENDS, NO_PARAMETERS);
+    const struct parameter range[] = {INTEGER(spans.first), INTEGER(spans.last)};
+    sqlite3_stmt *row = database_query(chunk->database, SQL_READ_EARLY_ENDS, range, 2);
 
     while (database_step(chunk->database, row))
         end_stored_span(chunk,
@@ -243,13 +285,25 @@ static void apply_early_ends(struct chunk *chunk)
                                              .end_ns = column_integer(row, 1),
                                              .items = column_integer(row, 2)},
                         column_text(row, 3));
-    database_run(chunk->database, SQL_DELETE_EARLY_ENDS, PARAMETERS(INTEGER(false)));
+    database_run(chunk->database, SQL_DELETE_EARLY_ENDS, range, 2);
+}
+
+/* Ends whose begins were lost pile up, so look only among the ids that have just come. */
+static void apply_early_ends_of_staged(struct chunk *chunk)
+{
+    const struct order *spans = &chunk->spans_by_id;
+
+    for (size_t first = 0, end = 1; first < spans->count; first = end++) {
+        while (end < spans->count && spans->at[end].key - spans->at[end - 1].key <= 1)
+            end++;
+        apply_early_ends(chunk, (struct id_range){spans->at[first].key, spans->at[end - 1].key});
+    }
 }
 
 /* An id can be taken already, as in two exports put into one file; that span gets a new one. */
 static void insert_spans(struct chunk *chunk)
 {
-    static const struct bulk_insert insert = {SQL_INSERT_SPANS, 9, bind_span, true};
+    static const struct bulk_insert insert = {SQL_INSERT_SPANS, 10, bind_span, true};
     const struct order *order = &chunk->spans_by_id;
 
     if (order->count && order->at[order->count - 1].key > chunk->last_span)
@@ -278,22 +332,56 @@ static void flush_spans(struct chunk *chunk)
             database_run(chunk->database, SQL_INSERT_OPEN_MEMBER,
                          PARAMETERS(INTEGER(span->id), INTEGER(chunk->members.at[i].key)));
     }
-    if (chunk->has_early_ends && chunk->spans.count)
-        apply_early_ends(chunk);
+    if (chunk->has_early_ends)
+        apply_early_ends_of_staged(chunk);
+}
+
+void chunk_note_touched(struct chunk *chunk, const struct order *requests)
+{
+    chunk->touches.count = 0;
+    for (size_t i = 0; i < requests->count; i++) {
+        int64_t id = requests->at[i].key;
+
+        if (i == 0 || id - requests->at[i - 1].key > TOUCH_GAP_MAX)
+            array_push(&chunk->touches)->first = id;
+        chunk->touches.at[chunk->touches.count - 1].last = id;
+    }
+    insert_all(chunk, SQL_INSERT_TOUCHES, 3, bind_touch, chunk->touches.count);
+}
+
+static inline void note_use(struct chunk *chunk, uint32_t shape, uint32_t thread)
+{
+    if (id_pool_use(chunk->shapes, shape, chunk->id))
+        database_run(chunk->database, SQL_USE_SHAPE,
+                     PARAMETERS(INTEGER(shape), INTEGER(chunk->id)));
+    if (id_pool_use(chunk->threads, thread, chunk->id))
+        database_run(chunk->database, SQL_USE_THREAD,
+                     PARAMETERS(INTEGER(thread), INTEGER(chunk->id)));
+}
+
+static void note_uses(struct chunk *chunk)
+{
+    for (size_t i = 0; i < chunk->events.count; i++)
+        note_use(chunk, chunk->events.at[i].row.shape, chunk->events.at[i].row.thread);
+    for (size_t i = 0; i < chunk->spans.count; i++)
+        note_use(chunk, chunk->spans.at[i].shape, chunk->spans.at[i].thread);
+    for (size_t i = 0; i < chunk->gauges.count; i++)
+        note_use(chunk, chunk->gauges.at[i].shape, chunk->gauges.at[i].thread);
 }
 
 static void save_row(struct chunk *chunk, size_t rows)
 {
-    if (chunk->touched.count && chunk->touched.at[0].key < chunk->first_request)
-        chunk->first_request = chunk->touched.at[0].key;
-    chunk->row_id = database_insert(
-        chunk->database, SQL_SAVE_CHUNK,
-        PARAMETERS(INTEGER(chunk->row_id), INTEGER(chunk->last_event), INTEGER(chunk->last_span),
-                   INTEGER(chunk->last_gauge), INTEGER(chunk->first_request),
-                   INTEGER(chunk->earliest_ns), INTEGER(chunk->latest_ns)));
+    database_run(chunk->database, SQL_SAVE_CHUNK,
+                 PARAMETERS(INTEGER(chunk->id), INTEGER(chunk->last_event),
+                            INTEGER(chunk->last_span), INTEGER(chunk->last_gauge),
+                            INTEGER(chunk->last_request), INTEGER(chunk->clock_ns),
+                            INTEGER(chunk->earliest_ns), INTEGER(chunk->latest_ns)));
+    if (!chunk->row_count)
+        chunk->opened_ns = chunk->clock_ns;
     chunk->row_count += rows;
-    if (chunk->row_count >= CHUNK_ROWS || chunk->latest_ns - chunk->earliest_ns > CHUNK_MAX_NS)
-        close_row(chunk);
+    chunk->text_bytes += chunk->texts.count;
+    if (chunk->row_count >= chunk->max_rows || chunk->text_bytes >= chunk->max_text_bytes)
+        chunk_close(chunk);
 }
 
 int chunk_flush(struct chunk *chunk)
@@ -301,12 +389,14 @@ int chunk_flush(struct chunk *chunk)
     size_t rows = staged_rows(chunk);
 
     chunk->touched.count = 0;
-    insert_all(chunk, SQL_INSERT_REQUESTS, 2, bind_request, chunk->requests.count);
+    insert_all(chunk, SQL_INSERT_REQUESTS, 3, bind_request, chunk->requests.count);
     flush_events(chunk);
     flush_spans(chunk);
-    insert_all(chunk, SQL_INSERT_GAUGES, 6, bind_gauge, chunk->gauges.count);
+    insert_all(chunk, SQL_INSERT_GAUGES, 7, bind_gauge, chunk->gauges.count);
     chunk->last_gauge += (int64_t)chunk->gauges.count;
     order_sort(&chunk->touched);
+    chunk_note_touched(chunk, &chunk->touched);
+    note_uses(chunk);
     if (rows)
         save_row(chunk, rows);
     chunk->events.count = chunk->spans.count = chunk->ends.count = chunk->gauges.count = 0;
@@ -323,6 +413,7 @@ void chunk_free(struct chunk *chunk)
     array_free(&chunk->gauges);
     array_free(&chunk->requests);
     array_free(&chunk->pieces);
+    array_free(&chunk->touches);
     order_free(&chunk->events_by_request);
     order_free(&chunk->spans_by_id);
     order_free(&chunk->members);

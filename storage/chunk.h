@@ -2,7 +2,9 @@
 #pragma once
 
 #include "storage/database.h"
+#include "storage/id_pool.h"
 #include "storage/order.h"
+#include "storage/origin.h"
 #include "storage/recent.h"
 
 struct staged_event {
@@ -23,7 +25,8 @@ struct staged_end {
 };
 
 struct staged_gauge {
-    int64_t time_ns, request;
+    int64_t time_ns;
+    struct slice request;
     double value;
     uint32_t shape;
     uint32_t thread;
@@ -47,6 +50,7 @@ struct chunk {
     ARRAY(struct staged_gauge) gauges;
     ARRAY(struct staged_request) requests;
     ARRAY(struct staged_piece) pieces;
+    ARRAY(struct id_range) touches;
     struct order events_by_request;
     struct order spans_by_id;
     struct order members; /* request, and position in `spans` */
@@ -56,16 +60,25 @@ struct chunk {
     struct recent_events recent; /* filled only if it has memory */
     bool events_have_metadata;
 
-    /* The highest ids in the tables, counting staged requests. */
+    struct id_pool *shapes, *threads;
+
+    /* The highest ids so far, counting staged requests. */
     int64_t last_event, last_span, last_gauge, last_request;
     bool has_early_ends;
 
-    /* The open row of _chunk, which several small flushes share. */
-    int64_t row_id, first_request, earliest_ns, latest_ns;
-    size_t row_count;
+    /* The row of _chunk that the next flush goes into; several small ones share it. */
+    int64_t id, opened_ns, earliest_ns, latest_ns;
+    size_t row_count, text_bytes;
+    int64_t clock_ns; /* when the rows that are now being staged were collected */
+
+    /* A chunk is what expires at once, so retention makes them smaller. */
+    size_t max_rows, max_text_bytes;
+    int64_t max_ns;
 };
 
-void chunk_init(struct chunk *chunk, struct database *database);
+void chunk_init(struct chunk *chunk, struct database *database, struct id_pool *shapes,
+                struct id_pool *threads);
+void chunk_fit_retention(struct chunk *chunk, struct retention retention);
 void chunk_free(struct chunk *chunk);
 
 /* Reads the highest ids; call it as each transaction begins. */
@@ -81,3 +94,12 @@ static inline void chunk_cover(struct chunk *chunk, int64_t time_ns)
 
 bool chunk_is_full(const struct chunk *chunk);
 int chunk_flush(struct chunk *chunk);
+
+/* Whether rows collected at that time belong in a later chunk. */
+bool chunk_is_old(const struct chunk *chunk, int64_t clock_ns);
+
+/* After a flush: later rows go into a new chunk. */
+void chunk_close(struct chunk *chunk);
+
+/* Notes that the requests, given as the keys of a sorted order, changed in this chunk. */
+void chunk_note_touched(struct chunk *chunk, const struct order *requests);

@@ -2,6 +2,8 @@
 #include "storage/database.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include "storage/failure.h"
 #include "storage/sql.h"
@@ -9,8 +11,7 @@
 enum {
     APPLICATION_ID = 0x686f7074,
     FORMAT = 1,
-    BUSY_TIMEOUT_MS = 5000,
-    /* With nine columns this is within the 999 parameters that SQLite before 3.32 allows. */
+    /* With ten columns this is within the 999 parameters that SQLite before 3.32 allows. */
     BULK_ROWS = 96,
     BULK_REST_ROWS = 8,
 };
@@ -163,8 +164,9 @@ static int create_trace(struct database *database)
     return database_script(database, SQL_COMMIT);
 }
 
-/* An import that was killed leaves a journal, which only a writing connection can roll back. */
-static void roll_back_if_needed(struct database *database)
+/* A writer that was killed outside WAL mode leaves a journal, which only a writing connection can
+ * roll back. */
+static void roll_back_if_needed(struct database *database, const char *vfs)
 {
     sqlite3 *writing = NULL;
 
@@ -173,7 +175,7 @@ static void roll_back_if_needed(struct database *database)
         sqlite3_extended_errcode(database->connection) != SQLITE_READONLY_ROLLBACK)
         return;
     if (sqlite3_open_v2(sqlite3_db_filename(database->connection, "main"), &writing,
-                        SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK)
+                        SQLITE_OPEN_READWRITE, vfs) == SQLITE_OK)
         sqlite3_exec(writing, SQL_READ_FORMAT, NULL, NULL, NULL);
     sqlite3_close(writing);
 }
@@ -183,8 +185,6 @@ static int check_format(struct database *database, enum database_mode mode)
     sqlite3_stmt *row;
     int64_t application, format, objects;
 
-    if (mode == DATABASE_READ)
-        roll_back_if_needed(database);
     row = database_query(database, SQL_READ_FORMAT, NO_PARAMETERS);
     if (!database_step(database, row))
         return database_fail(database);
@@ -194,6 +194,8 @@ static int check_format(struct database *database, enum database_mode mode)
     sqlite3_reset(row);
     if (application == 0 && objects == 0 && mode != DATABASE_READ)
         return create_trace(database);
+    if (application == 0 && objects == 0)
+        return fail(ENODATA, "%s: an empty database, not a hoptrace trace", database->path);
     if (application != APPLICATION_ID || format < 1)
         return fail(EINVAL, "%s: an SQLite database, but not a hoptrace trace", database->path);
     if (format > FORMAT)
@@ -204,24 +206,42 @@ static int check_format(struct database *database, enum database_mode mode)
     return 0;
 }
 
+/* Where locks fail, SQLite must do without, and the spool's lock alone keeps others away. */
+static const char *choose_vfs(const struct database *database, enum database_mode mode)
+{
+    int flags = mode == DATABASE_READ ? O_RDONLY : O_RDWR | O_CREAT;
+    int fd = database->filesystem.shared_kind ? open(database->path, flags | O_CLOEXEC, 0644) : -1;
+    bool has_locks = fd < 0 || filesystem_has_locks(fd);
+
+    if (fd >= 0)
+        close(fd);
+    return has_locks ? NULL : "unix-none";
+}
+
 int database_open(struct database **result, const char *path, enum database_mode mode)
 {
     int flags =
         mode == DATABASE_READ ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
     struct database *database = allocate_zeroed(sizeof(*database));
     CLEANUP(buffer_free) struct buffer name = {0};
+    const char *vfs;
     int error;
 
     database->path = text_copy(text_of(mode == DATABASE_TEMPORARY ? "temporary trace" : path));
     /* To SQLite, ":memory:" and "file:..." are not file names. */
-    if (mode != DATABASE_TEMPORARY)
+    if (mode != DATABASE_TEMPORARY) {
         buffer_printf(&name, "%s%s", path[0] == '/' ? "" : "./", path);
+        database->filesystem = filesystem_of(path);
+    }
+    vfs = choose_vfs(database, mode);
     if (sqlite3_open_v2(buffer_string(&name), &database->connection, flags | SQLITE_OPEN_NOMUTEX,
-                        NULL) != SQLITE_OK)
+                        vfs) != SQLITE_OK)
         database_fail(database);
-    sqlite3_busy_timeout(database->connection, BUSY_TIMEOUT_MS);
+    sqlite3_busy_timeout(database->connection, DATABASE_BUSY_TIMEOUT_MS);
     if (mode == DATABASE_TEMPORARY)
         database_script(database, SQL_SET_UP_TEMPORARY);
+    if (mode == DATABASE_READ)
+        roll_back_if_needed(database, vfs);
     error = check_format(database, mode);
     if (!error)
         error = database_script(database, SQL_SET_UP_CONNECTION);

@@ -4,7 +4,13 @@
 #include <sqlite3.h>
 
 #include "proto/record.h"
+#include "storage/filesystem.h"
 #include "storage/text.h"
+
+enum {
+    DATABASE_PAGE_BYTES = 16384,
+    DATABASE_BUSY_TIMEOUT_MS = 5000,
+};
 
 enum database_mode {
     DATABASE_READ,
@@ -21,6 +27,7 @@ struct database_statement {
 struct database {
     sqlite3 *connection;
     char *path;
+    struct filesystem filesystem;
     int error;
     ARRAY(struct database_statement) statements;
     struct group *group; /* the request iterator's, once it has run */

@@ -11,6 +11,14 @@ struct spool_position {
     int64_t offset;
 };
 
+/* How much of a trace to keep; 0 is no bound. */
+struct retention {
+    int64_t age_ns;
+    int64_t max_bytes;
+};
+
+#define RETENTION_MIN_BYTES (INT64_C(4) << 20)
+
 struct recording {
     int64_t id;
     uint32_t run;
@@ -22,9 +30,17 @@ struct recording {
     struct text io;
     struct text on_full;
     struct text clock;
+    struct retention retention;
     int64_t span_base;
+    int64_t unpaired_chunk;
     struct spool_position loaded;
     bool finished;
+};
+
+/* Rows that stand for no one process. */
+enum {
+    SERIAL_UNKNOWN = 0, /* losses that belong to none */
+    SERIAL_FOLDED = -1, /* the counts of those that have expired altogether */
 };
 
 struct process {
@@ -40,6 +56,7 @@ struct process {
     int64_t spans;
     int64_t gauges;
     int64_t expired;
+    bool exited;
 };
 
 #define UNKNOWN_PROCESS                          \
@@ -61,9 +78,18 @@ struct skipped_line {
     struct text reason;
 };
 
+/* Tells a file that was imported before, also once it has grown. */
+struct fingerprint {
+    int64_t first_hash;
+    int64_t lines;
+    int64_t hash;
+};
+
 struct source {
     struct text path;
     int64_t lines;
     int64_t skipped_lines;
+    struct fingerprint fingerprint;
+    bool is_cut; /* its last line, which is left out of the fingerprint */
     ARRAY(struct skipped_line) first_skipped;
 };

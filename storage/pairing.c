@@ -395,6 +395,8 @@ const struct occurrence_list *pairing_occurrences(struct pairing *pairing,
         last->answered |= role->is_response;
     }
     add_spans_to_occurrences(list, request);
+    list->at[0].lacks_rows = request->is_cut && !list->at[0].admitted;
+    last->lacks_rows |= request->is_long;
     return list;
 }
 

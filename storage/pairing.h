@@ -38,6 +38,7 @@ struct occurrence {
     size_t spans;
     bool admitted;
     bool answered;
+    bool lacks_rows; /* they have expired, or were not read */
 };
 
 struct pair_list {

@@ -16,6 +16,8 @@ struct member {
     uint32_t run;
     struct slice name;
     size_t first_event;
+    bool is_cut;
+    bool is_long;
     bool continues; /* the same name as the member before, to be visited with it */
 };
 
@@ -174,7 +176,7 @@ bool span_from_row(struct database *database, const struct catalog *catalog, sql
     return catalog_check(catalog, database, shape, thread);
 }
 
-static void fetch_spans(struct group *group, int64_t request)
+static void fetch_spans(struct group *group, int64_t request, bool *is_long)
 {
     sqlite3_stmt *row =
         database_query(group->database, SQL_SPANS_OF_REQUEST,
@@ -182,6 +184,11 @@ static void fetch_spans(struct group *group, int64_t request)
     struct span span;
 
     while (database_step(group->database, row)) {
+        if (group->spans.count && group->spans.count == group->query->rows_max) {
+            *is_long = true;
+            sqlite3_reset(row);
+            return;
+        }
         if (!span_from_row(group->database, group->catalog, row, &span))
             continue;
         span.metadata = buffer_keep(&group->metadata, column_text(row, 7));
@@ -206,7 +213,9 @@ static int visit_group(struct group *group, request_visitor *visit, void *contex
         group->spans.count = 0;
         do {
             if (group->with_spans)
-                fetch_spans(group, next->id);
+                fetch_spans(group, next->id, &request.is_long);
+            request.is_cut |= next->is_cut;
+            request.is_long |= next->is_long;
             next++;
         } while (next < end && next->continues);
         if (group->database->error)
@@ -235,7 +244,13 @@ static void add_piece(struct group *group, sqlite3_stmt *row)
 {
     struct piece piece = {sqlite3_column_int64(row, 3), sqlite3_column_int64(row, 4),
                           group->events.count};
+    struct member *member = &group->members.at[group->members.count - 1];
+    int64_t room = (int64_t)(member->first_event + group->query->rows_max - group->events.count);
 
+    if (group->query->rows_max && piece.events > room) {
+        piece.events = room;
+        member->is_long = true;
+    }
     if (piece.events < 0 || piece.events > PIECE_MAX_EVENTS || !time_is_storable(piece.first_id)) {
         database_fail_damaged(group->database, "a request has an impossible range of events");
     } else if (piece.events) {
@@ -247,13 +262,15 @@ static void add_piece(struct group *group, sqlite3_stmt *row)
 static int read_groups(struct group *group, int64_t total, request_visitor *visit, void *context)
 {
     const struct request_query *query = group->query;
-    const char *sql = query->ids.at       ? SQL_PIECES_OF_IDS
-                      : query->name.at    ? SQL_PIECES_OF_NAME
-                      : query->merge_runs ? SQL_PIECES_IN_NAME_ORDER
-                                          : SQL_PIECES_OF_ALL;
+    const char *sql = query->ids.at        ? SQL_PIECES_OF_IDS
+                      : query->since_chunk ? SQL_PIECES_OF_TOUCHED
+                      : query->name.at     ? SQL_PIECES_OF_NAME
+                      : query->merge_runs  ? SQL_PIECES_IN_NAME_ORDER
+                                           : SQL_PIECES_OF_ALL;
     sqlite3_stmt *row = database_query(
         group->database, sql,
-        PARAMETERS(INTEGER(query->run), STRING(query->ids.at ? query->ids : query->name)));
+        PARAMETERS(INTEGER(query->run), {query->since_chunk ? query->since_chunk : HT_NO_VALUE,
+                                         query->ids.at ? query->ids : query->name}));
     int64_t last_id = 0;
     uint64_t done = 0;
     int result = 0;
@@ -273,6 +290,7 @@ static int read_groups(struct group *group, int64_t total, request_visitor *visi
             if (member.run > group->catalog->last_run)
                 database_fail_damaged(group->database, "a request's run is missing");
             member.name = buffer_keep(&group->names, column_text(row, 2));
+            member.is_cut = sqlite3_column_int(row, 5);
             member.first_event = group->events.count;
             *array_push(&group->members) = member;
             done++;

@@ -36,12 +36,16 @@ struct request {
     const struct span *spans;
     size_t span_count;
     const struct buffer *metadata; /* what the slices refer to */
+    bool is_cut;                   /* its oldest rows have expired */
+    bool is_long;                  /* its newest are left out, for the query's `rows_max` */
 };
 
 struct request_query {
-    uint32_t run;     /* 0 for all */
-    struct text name; /* absent for all */
-    struct text ids;  /* or a JSON array of row ids */
+    uint32_t run;        /* 0 for all */
+    struct text name;    /* absent for all */
+    struct text ids;     /* or a JSON array of row ids */
+    int64_t since_chunk; /* or those that changed in that chunk or later, and a few more */
+    size_t rows_max;     /* of a request's events, and of its spans; 0 for all */
     bool with_spans;
     bool with_metadata;
     bool merge_runs;                    /* an id that several runs use is one request */

@@ -124,52 +124,16 @@ int scan_entries(struct trace *trace, const struct scan *scan, entry_visitor *vi
     return result ? result : trace->database->error;
 }
 
-struct copy {
-    struct writer *writer;
-    uint32_t *processes; /* new ids, by old */
-    int64_t span_base;
-};
-
-static int copy_entry(struct entry *entry, void *context)
+int scan_open_spans(struct trace *trace, struct text request, open_span_visitor *visit,
+                    void *context)
 {
-    struct copy *copy = context;
+    sqlite3_stmt *row =
+        database_query(trace->database, SQL_OPEN_SPANS, PARAMETERS(STRING(request)));
+    struct span span;
 
-    entry->process = copy->processes[entry->process];
-    entry->span += entry->span ? copy->span_base : 0;
-    entry->parent += entry->parent ? copy->span_base : 0;
-    return writer_add(copy->writer, entry);
-}
-
-int scan_into_writer(struct trace *trace, struct writer *writer, const struct progress *progress)
-{
-    struct copy copy = {.writer = writer, .span_base = writer_span_base(writer)};
-    struct recording *recordings = allocate_zeroed(trace->recordings.count * sizeof(*recordings));
-    int error = 0;
-
-    copy.processes = allocate_zeroed(trace->processes.count * sizeof(*copy.processes));
-    for (size_t i = 1; !error && i < trace->recordings.count; i++) {
-        recordings[i] = trace->recordings.at[i];
-        error = writer_add_recording(writer, &recordings[i]);
+    while (database_step(trace->database, row)) {
+        if (span_from_row(trace->database, &trace->catalog, row, &span))
+            visit(&span, column_text(row, 9), context);
     }
-    for (size_t i = 1; !error && i < trace->processes.count; i++) {
-        const struct process *process = &trace->processes.at[i];
-
-        copy.processes[i] =
-            writer_process(writer, &recordings[process->recording], process->serial, process->pid);
-        if (process->serial != HT_NO_VALUE)
-            writer_describe_process(writer, copy.processes[i], process);
-    }
-    for (size_t i = 0; i < trace->losses.count; i++) {
-        struct loss loss = trace->losses.at[i];
-
-        loss.process = copy.processes[loss.process];
-        writer_set_loss(writer, &loss);
-    }
-    for (size_t i = 1; i < trace->sources.count; i++)
-        writer_add_source(writer, &trace->sources.at[i]);
-    if (!error)
-        error = scan_entries(trace, &(struct scan){.progress = progress}, copy_entry, &copy);
-    free(recordings);
-    free(copy.processes);
-    return error;
+    return trace->database->error;
 }

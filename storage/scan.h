@@ -2,7 +2,6 @@
 #pragma once
 
 #include "storage/trace.h"
-#include "storage/writer.h"
 
 struct scan {
     struct text request; /* absent for all */
@@ -19,5 +18,7 @@ int scan_spans(struct trace *trace, const struct scan *scan, span_visitor *visit
 typedef int entry_visitor(struct entry *entry, void *context);
 int scan_entries(struct trace *trace, const struct scan *scan, entry_visitor *visit, void *context);
 
-/* Adds all of a trace, with its losses and skipped lines, to another. */
-int scan_into_writer(struct trace *trace, struct writer *writer, const struct progress *progress);
+/* Oldest first, each with its request or the first of its batch. */
+typedef void open_span_visitor(const struct span *span, struct text request, void *context);
+int scan_open_spans(struct trace *trace, struct text request, open_span_visitor *visit,
+                    void *context);

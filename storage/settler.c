@@ -19,6 +19,7 @@ struct due_request {
     int64_t id;
     int64_t due_ns;
     int64_t last_event; /* the trace's, when the request was last touched */
+    int64_t chunk;      /* likewise */
     bool has_returned;  /* it has been settled before */
 };
 
@@ -37,6 +38,7 @@ struct settler {
     struct pairing *pairing;
     ARRAY(struct due_request) waiting, merged; /* by id */
     const struct recent_events *recent;
+    size_t rows_max;
     int64_t highest_touched;
     int64_t next_due_ns;
     int64_t rest_end_ns;
@@ -47,12 +49,14 @@ struct settler {
     struct buffer lists;
 };
 
-struct settler *settler_new(struct database *database, const struct recent_events *recent)
+struct settler *settler_new(struct database *database, const struct recent_events *recent,
+                            size_t rows_max)
 {
     struct settler *settler = allocate_zeroed(sizeof(*settler));
 
     settler->database = database;
     settler->recent = recent;
+    settler->rows_max = rows_max;
     settler->pairing = pairing_new(&settler->catalog, NULL, 0);
     settler->next_due_ns = INT64_MAX;
     return settler;
@@ -72,7 +76,35 @@ void settler_free(struct settler *settler)
     free(settler);
 }
 
-void settler_touch(struct settler *settler, const struct order *requests, int64_t now_ns)
+static bool has_catalog(const struct settler *settler)
+{
+    return settler->catalog.shapes.count;
+}
+
+void settler_learn(struct settler *settler, struct id_range shapes, struct id_range threads)
+{
+    if (has_catalog(settler) && (shapes.first || threads.first))
+        catalog_read(&settler->catalog, settler->database, shapes, threads);
+}
+
+void settler_forget(struct settler *settler)
+{
+    pairing_free(settler->pairing);
+    catalog_free(&settler->catalog);
+    settler->pairing = pairing_new(&settler->catalog, NULL, 0);
+}
+
+int64_t settler_unsettled_chunk(const struct settler *settler, int64_t otherwise)
+{
+    for (size_t i = 0; i < settler->waiting.count; i++) {
+        if (settler->waiting.at[i].chunk < otherwise)
+            otherwise = settler->waiting.at[i].chunk;
+    }
+    return otherwise;
+}
+
+void settler_touch(struct settler *settler, const struct order *requests, int64_t chunk,
+                   int64_t now_ns)
 {
     __typeof__(settler->waiting) old = settler->waiting;
     size_t kept = 0;
@@ -90,8 +122,8 @@ void settler_touch(struct settler *settler, const struct order *requests, int64_
             else
                 has_returned = old.at[kept].has_returned;
         }
-        *array_push(&settler->merged) =
-            (struct due_request){id, now_ns + QUIET_NS, settler->recent->end_id, has_returned};
+        *array_push(&settler->merged) = (struct due_request){
+            id, now_ns + QUIET_NS, settler->recent->end_id, chunk, has_returned};
         settler->highest_touched = id > settler->highest_touched ? id : settler->highest_touched;
     }
     for (; kept < old.count; kept++)
@@ -160,16 +192,30 @@ static struct slice list_pairs(struct buffer *lists, const struct pair_list *pai
     return (struct slice){(uint32_t)start, (uint32_t)(lists->count - start)};
 }
 
+/* Otherwise a request only gains rows, and new rows replace all that were stored for it. */
+static void clear_leftovers(struct settler *settler, const struct request *request,
+                            size_t occurrences)
+{
+    const struct parameter key[] = {INTEGER(request->id), INTEGER(occurrences)};
+
+    database_run(settler->database, SQL_DELETE_LATER_OCCURRENCES, key, 2);
+    database_run(settler->database, SQL_DELETE_PAIRING, key, 1);
+    database_run(settler->database,
+                 request->is_long ? SQL_ADD_LONG_REQUEST : SQL_DELETE_LONG_REQUEST, key, 1);
+}
+
 static int settle(const struct request *request, void *context)
 {
     struct settler *settler = context;
     const struct occurrence_list *list = pairing_occurrences(settler->pairing, request);
 
+    if (request->is_cut || request->is_long)
+        clear_leftovers(settler, request, list->count);
     for (size_t i = 0; i < list->count; i++)
-        *array_push(&settler->occurrences) =
-            (struct occurrence_row){request->id, (int64_t)i + 1, list->at[i].start_ns,
-                                    list->at[i].end_ns - list->at[i].start_ns,
-                                    list->at[i].admitted && list->at[i].answered};
+        *array_push(&settler->occurrences) = (struct occurrence_row){
+            request->id, (int64_t)i + 1, list->at[i].start_ns,
+            list->at[i].end_ns - list->at[i].start_ns,
+            list->at[i].lacks_rows ? -1 : list->at[i].admitted && list->at[i].answered};
     if (request->event_count) {
         struct pairing_row row = {.request = request->id, .base = request->events[0].id};
 
@@ -189,7 +235,10 @@ static int settle_all_of(struct settler *settler, struct request_query query)
     settler->visited_rows = 0;
     query.with_spans = true;
     query.recent = settler->recent;
-    if (!catalog_refresh(&settler->catalog, settler->database))
+    query.rows_max = settler->rows_max;
+    if (!has_catalog(settler))
+        catalog_read(&settler->catalog, settler->database, ALL_IDS, ALL_IDS);
+    if (!settler->database->error)
         requests_visit(settler->database, &settler->catalog, &query, settle, settler);
     return write_staged(settler);
 }
@@ -240,7 +289,8 @@ int settler_settle_quiet(struct settler *settler, int64_t now_ns, const struct p
     return settler->database->error;
 }
 
-int settler_settle_run(struct settler *settler, uint32_t run, const struct progress *progress)
+int settler_settle_since(struct settler *settler, int64_t chunk, const struct progress *progress)
 {
-    return settle_all_of(settler, (struct request_query){.run = run, .progress = progress});
+    return settle_all_of(settler,
+                         (struct request_query){.since_chunk = chunk, .progress = progress});
 }

@@ -50,6 +50,7 @@ static void remember(struct shapes *shapes, const struct shape_columns *columns,
         shapes->metadata_bytes += shapes->key.count;
     } else {
         shapes->plain_count++;
+        shapes->plain_bytes += shapes->key.count;
     }
     array_extend(&shapes->marks, (size_t)id + 1);
     shapes->marks.at[id] = text_equals(columns->name, TEXT(ADMISSION_EVENT))  ? SHAPE_IS_ADMISSION
@@ -59,31 +60,32 @@ static void remember(struct shapes *shapes, const struct shape_columns *columns,
 
 void shapes_load(struct shapes *shapes, struct database *database)
 {
-    sqlite3_stmt *row = database_query(database, SQL_READ_SHAPES, PARAMETERS(INTEGER(0)));
+    sqlite3_stmt *row;
 
+    shapes_free(shapes);
     shapes->database = database;
-    for (int64_t id = 1; database_step(database, row); id++) {
-        if (column_integer(row, 0) != id)
-            database_fail_damaged(database, "a shape is missing");
+    id_pool_load(&shapes->pool, database, SQL_SHAPE_IDS);
+    row = database_query(database, SQL_READ_SHAPES, PARAMETERS(INTEGER(1), INTEGER(INT64_MAX)));
+    while (database_step(database, row)) {
         remember(shapes,
                  &(struct shape_columns){column_text(row, 1), column_text(row, 2),
                                          column_text(row, 3), column_text(row, 4),
                                          column_text(row, 5), column_text(row, 6)},
-                 id);
+                 column_integer(row, 0));
     }
 }
 
 static uint32_t insert(struct shapes *shapes, const struct shape_columns *columns)
 {
     const struct hop_event *hop = columns->peer.at ? hop_event_named(columns->name) : NULL;
-    int64_t id = database_insert(shapes->database, SQL_INSERT_SHAPE,
-                                 PARAMETERS(STRING(columns->stage), STRING(columns->name),
-                                            STRING(columns->device), STRING(columns->peer),
-                                            STRING(text_of(hop ? hop->kind : NULL)),
-                                            STRING(columns->head), STRING(columns->tail)));
+    uint32_t id = id_pool_take(&shapes->pool);
 
+    database_run(shapes->database, SQL_INSERT_SHAPE,
+                 PARAMETERS(STRING(columns->stage), STRING(columns->name), STRING(columns->device),
+                            STRING(columns->peer), STRING(text_of(hop ? hop->kind : NULL)),
+                            STRING(columns->head), STRING(columns->tail), INTEGER(id)));
     remember(shapes, columns, id);
-    return (uint32_t)id;
+    return id;
 }
 
 static uint32_t find(struct shapes *shapes)
@@ -179,7 +181,8 @@ struct shape_choice shapes_choose(struct shapes *shapes, const struct entry *ent
         build_key(shapes, &columns);
         choice.id = find(shapes);
         choice.has_metadata = false;
-        may_add = !choice.id && shapes->plain_count < HT_SHAPES_MAX;
+        may_add = !choice.id && shapes->plain_count < HT_SHAPES_MAX &&
+                  shapes->plain_bytes < HT_SHAPES_MAX_BYTES;
     }
     if (may_add)
         choice.id = insert(shapes, &columns);
@@ -193,4 +196,6 @@ void shapes_free(struct shapes *shapes)
     array_free(&shapes->marks);
     buffer_free(&shapes->key);
     buffer_free(&shapes->scratch);
+    id_pool_free(&shapes->pool);
+    *shapes = (struct shapes){0};
 }

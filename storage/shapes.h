@@ -4,13 +4,16 @@
 #include "storage/database.h"
 #include "storage/dictionary.h"
 #include "storage/entry.h"
+#include "storage/id_pool.h"
 
 struct shapes {
     struct database *database;
     struct dictionary ids;      /* by all of a shape's columns */
     struct dictionary variants; /* how many shapes with metadata a stage and name have */
     ARRAY(uint8_t) marks;       /* by id */
+    struct id_pool pool;
     size_t plain_count;
+    size_t plain_bytes;
     size_t metadata_bytes;
     struct buffer key;
     struct buffer scratch;

@@ -11,7 +11,6 @@
 
 #include "storage/failure.h"
 
-#define LOCK_NAME "lock"
 #define NEW_SEGMENT_NAME "new"
 
 struct file_name {
@@ -46,50 +45,48 @@ enum spool_state spool_state_of(const char *trace_path)
     int64_t last;
 
     spool.directory_fd = open(spool.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (spool.directory_fd >= 0) {
+        spool_segments(&spool, &first, &last);
+        state = spool_lock_state(spool.directory_fd, filesystem_of(spool.path).shared_kind);
+        state = state == SPOOL_ABSENT && last ? SPOOL_ABANDONED : state;
+        close(spool.directory_fd);
+    }
     free(spool.path);
-    if (spool.directory_fd < 0)
-        return state;
-    spool.lock_fd = openat(spool.directory_fd, LOCK_NAME, O_RDONLY | O_CLOEXEC);
-    spool_segments(&spool, &first, &last);
-    if (spool.lock_fd >= 0 && ht_channel_is_locked(spool.lock_fd, 0))
-        state = SPOOL_LIVE;
-    else if (last)
-        state = SPOOL_ABANDONED;
-    if (spool.lock_fd >= 0)
-        close(spool.lock_fd);
-    close(spool.directory_fd);
     return state;
 }
 
-static void close_descriptors(struct spool *spool)
+static void close_folder(struct spool *spool)
 {
-    if (spool->lock_fd >= 0)
-        close(spool->lock_fd);
     if (spool->directory_fd >= 0)
         close(spool->directory_fd);
     free(spool->path);
-    *spool = (struct spool){NULL, -1, -1};
+    spool->path = NULL;
+}
+
+static void share_on_beat(void *spool)
+{
+    spool_share(spool);
 }
 
 int spool_open(struct spool *spool, const char *trace_path)
 {
-    struct stat status;
-    int error = 0;
+    int error;
 
-    *spool = (struct spool){folder_of(trace_path), -1, -1};
+    *spool =
+        (struct spool){.path = folder_of(trace_path), .directory_fd = -1, .lock = NO_SPOOL_LOCK};
+    spool->filesystem = filesystem_of(spool->path);
     if (mkdir(spool->path, 0777) == 0 || errno == EEXIST)
         spool->directory_fd = open(spool->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (spool->directory_fd >= 0)
-        spool->lock_fd = openat(spool->directory_fd, LOCK_NAME, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (spool->lock_fd < 0)
-        error = fail_errno("%s: cannot write beside the trace", trace_path);
-    else if (ht_channel_lock(spool->lock_fd, 0, F_WRLCK) == -EAGAIN ||
-             (fstat(spool->lock_fd, &status) == 0 && status.st_nlink == 0))
-        error =
-            fail(EBUSY, "%s: another hoptrace is writing this trace; give another -o", trace_path);
-    if (error)
-        close_descriptors(spool);
-    return error;
+    error = spool->directory_fd < 0
+                ? -errno
+                : spool_lock_take(&spool->lock, spool->directory_fd,
+                                  spool->filesystem.shared_kind ? share_on_beat : NULL, spool);
+    if (!error)
+        return 0;
+    close_folder(spool);
+    if (error == -EBUSY)
+        return fail(EBUSY, "%s: another hoptrace is writing this trace", trace_path);
+    return fail(-error, "%s: cannot write beside the trace: %s", trace_path, strerror(-error));
 }
 
 void spool_close(struct spool *spool)
@@ -100,14 +97,13 @@ void spool_close(struct spool *spool)
     if (!spool->path)
         return;
     spool_segments(spool, &first, &last);
-    if (!last) {
+    if (!last)
         unlinkat(spool->directory_fd, NEW_SEGMENT_NAME, 0);
-        unlinkat(spool->directory_fd, LOCK_NAME, 0);
-        close(spool->lock_fd); /* NFS keeps an open file in the folder under another name */
-        spool->lock_fd = -1;
+    /* First, since NFS keeps an open file in the folder under another name. */
+    spool_lock_release(&spool->lock, last ? -1 : spool->directory_fd);
+    if (!last)
         rmdir(spool->path);
-    }
-    close_descriptors(spool);
+    close_folder(spool);
 }
 
 void spool_segments(const struct spool *spool, int64_t *first, int64_t *last)
@@ -129,8 +125,7 @@ void spool_segments(const struct spool *spool, int64_t *first, int64_t *last)
     closedir(directory);
 }
 
-int spool_create_segment(const struct spool *spool, int64_t number,
-                         const struct ht_spool_header *header)
+int spool_create_segment(struct spool *spool, int64_t number, const struct ht_spool_header *header)
 {
     int directory = spool->directory_fd;
     int fd = openat(directory, NEW_SEGMENT_NAME, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
@@ -139,8 +134,10 @@ int spool_create_segment(const struct spool *spool, int64_t number,
     if (fd >= 0) {
         errno = ENOSPC; /* what a short write means */
         if (write(fd, header, sizeof(*header)) == sizeof(*header) &&
-            renameat(directory, NEW_SEGMENT_NAME, directory, segment_name(number).text) == 0)
+            renameat(directory, NEW_SEGMENT_NAME, directory, segment_name(number).text) == 0) {
+            atomic_fetch_add(&spool->bytes, (int64_t)sizeof(*header));
             return fd;
+        }
     }
     error = fail_errno("%s: cannot add a segment", spool->path);
     if (fd >= 0)
@@ -167,14 +164,58 @@ int spool_open_segment(const struct spool *spool, int64_t number, struct ht_spoo
     return fd;
 }
 
-void spool_remove_segments(const struct spool *spool, int64_t end)
+static int64_t segment_size(const struct spool *spool, int64_t number)
+{
+    struct stat status;
+
+    return fstatat(spool->directory_fd, segment_name(number).text, &status, 0) == 0 ? status.st_size
+                                                                                    : 0;
+}
+
+void spool_remove_segments(struct spool *spool, int64_t end)
 {
     int64_t first;
     int64_t last;
 
     spool_segments(spool, &first, &last);
-    for (int64_t number = first; first && number < end && number <= last; number++)
-        unlinkat(spool->directory_fd, segment_name(number).text, 0);
+    for (int64_t number = first; first && number < end && number <= last; number++) {
+        int64_t bytes = segment_size(spool, number);
+
+        if (unlinkat(spool->directory_fd, segment_name(number).text, 0) == 0)
+            atomic_fetch_sub(&spool->bytes, bytes);
+    }
+}
+
+void spool_measure(struct spool *spool)
+{
+    int64_t bytes = 0;
+    int64_t first;
+    int64_t last;
+
+    spool_segments(spool, &first, &last);
+    for (int64_t number = first; first && number <= last; number++)
+        bytes += segment_size(spool, number);
+    atomic_store(&spool->bytes, bytes);
+}
+
+void spool_share(struct spool *spool)
+{
+    int64_t shared = atomic_load(&spool->shared_segment);
+    int64_t first;
+    int64_t last;
+
+    if (!spool->filesystem.shared_kind)
+        return;
+    spool_segments(spool, &first, &last);
+    for (int64_t number = first > shared ? first : shared; first && number <= last; number++) {
+        int fd = openat(spool->directory_fd, segment_name(number).text, O_WRONLY | O_CLOEXEC);
+
+        if (fd >= 0) {
+            fdatasync(fd);
+            close(fd);
+        }
+    }
+    atomic_store(&spool->shared_segment, last);
 }
 
 int spool_read_batch(const struct spool *spool, int fd, int64_t *offset, struct ht_batch *batch,

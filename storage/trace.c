@@ -1,6 +1,10 @@
 /* Opens a trace and loads its runs, recordings, processes, losses and sources. */
 #include "storage/trace.h"
 
+#include <errno.h>
+
+#include "storage/failure.h"
+#include "storage/spool.h"
 #include "storage/sql.h"
 
 static struct text keep(struct trace *trace, sqlite3_stmt *row, int column)
@@ -30,21 +34,37 @@ static void read_recording(struct trace *trace, sqlite3_stmt *row)
 {
     uint32_t run = reference(trace, column_integer(row, 1), trace->runs.count);
 
-    *array_push(&trace->recordings) = (struct recording){.id = column_integer(row, 0),
-                                                         .run = run,
-                                                         .run_name = trace->runs.at[run].name,
-                                                         .host = keep(trace, row, 2),
-                                                         .started_ns = column_integer(row, 3),
-                                                         .ended_ns = column_integer(row, 4),
-                                                         .channel = keep(trace, row, 5),
-                                                         .io = keep(trace, row, 6),
-                                                         .on_full = keep(trace, row, 7),
-                                                         .clock = keep(trace, row, 8),
-                                                         .finished = column_integer(row, 9)};
+    *array_push(&trace->recordings) = (struct recording){
+        .id = column_integer(row, 0),
+        .run = run,
+        .run_name = trace->runs.at[run].name,
+        .host = keep(trace, row, 2),
+        .started_ns = column_integer(row, 3),
+        .ended_ns = column_integer(row, 4),
+        .channel = keep(trace, row, 5),
+        .io = keep(trace, row, 6),
+        .on_full = keep(trace, row, 7),
+        .clock = keep(trace, row, 8),
+        .retention = {sqlite3_column_int64(row, 10), sqlite3_column_int64(row, 11)},
+        .finished = column_integer(row, 9)};
+}
+
+static uint32_t process_number(struct trace *trace, int64_t id)
+{
+    size_t count = trace->process_numbers.count;
+
+    return reference(trace, (size_t)id < count ? trace->process_numbers.at[id] : 0,
+                     trace->processes.count);
 }
 
 static void read_process(struct trace *trace, sqlite3_stmt *row)
 {
+    int64_t id = column_integer(row, 0);
+
+    if (!id_is_plausible(trace->database, id, (int64_t)trace->processes.count))
+        return;
+    array_extend(&trace->process_numbers, (size_t)id + 1);
+    trace->process_numbers.at[id] = (uint32_t)trace->processes.count;
     *array_push(&trace->processes) = (struct process){
         .recording = reference(trace, column_integer(row, 1), trace->recordings.count),
         .serial = column_integer(row, 2),
@@ -57,21 +77,25 @@ static void read_process(struct trace *trace, sqlite3_stmt *row)
         .events = column_integer(row, 9),
         .spans = column_integer(row, 10),
         .gauges = column_integer(row, 11),
-        .expired = column_integer(row, 12)};
+        .expired = column_integer(row, 12),
+        .exited = column_integer(row, 13)};
 }
 
 static void read_loss(struct trace *trace, sqlite3_stmt *row)
 {
     *array_push(&trace->losses) =
-        (struct loss){reference(trace, column_integer(row, 0), trace->processes.count),
-                      keep(trace, row, 1), column_integer(row, 2), column_integer(row, 3)};
+        (struct loss){process_number(trace, column_integer(row, 0)), keep(trace, row, 1),
+                      column_integer(row, 2), column_integer(row, 3)};
 }
 
 static void read_source(struct trace *trace, sqlite3_stmt *row)
 {
-    *array_push(&trace->sources) = (struct source){.path = keep(trace, row, 1),
-                                                   .lines = column_integer(row, 2),
-                                                   .skipped_lines = column_integer(row, 3)};
+    *array_push(&trace->sources) = (struct source){
+        .path = keep(trace, row, 1),
+        .lines = column_integer(row, 2),
+        .skipped_lines = column_integer(row, 3),
+        .fingerprint = {column_integer(row, 4), column_integer(row, 5), column_integer(row, 6)},
+        .is_cut = column_integer(row, 7)};
 }
 
 static void read_skipped_line(struct trace *trace, sqlite3_stmt *row)
@@ -88,6 +112,8 @@ static void read_extent(struct trace *trace, sqlite3_stmt *row)
     trace->earliest_ns = column_integer(row, 0);
     trace->latest_ns = column_integer(row, 1);
     trace->last_span = sqlite3_column_int64(row, 2);
+    trace->expired_until_ns = column_integer(row, 3);
+    trace->long_requests = column_integer(row, 4);
 }
 
 static int load(struct trace *trace)
@@ -114,9 +140,13 @@ static int load(struct trace *trace)
         while (database_step(trace->database, row))
             tables[i].read(trace, row);
     }
-    catalog_refresh(&trace->catalog, trace->database);
-    for (size_t i = 1; i < trace->catalog.threads.count; i++)
-        reference(trace, trace->catalog.threads.at[i].process, trace->processes.count);
+    catalog_read(&trace->catalog, trace->database, ALL_IDS, ALL_IDS);
+    for (size_t i = 1; i < trace->catalog.threads.count; i++) {
+        struct thread *thread = &trace->catalog.threads.at[i];
+
+        if (thread->process)
+            thread->process = process_number(trace, thread->process);
+    }
     return trace->database->error;
 }
 
@@ -136,10 +166,22 @@ int trace_adopt(struct trace **result, struct database *database)
 
 int trace_open(struct trace **result, const char *path)
 {
+    enum spool_state spool = spool_state_of(path);
     struct database *database;
-    int error = database_open(&database, path, DATABASE_READ);
+    int error;
 
-    return error ? error : trace_adopt(result, database);
+    /* SQLite would take the writer's journal for a dead one's, and roll it back. */
+    if (spool == SPOOL_LIVE_UNLOCKED)
+        return fail(EBUSY,
+                    "%s: it is being written, and this file system's locks do not reach the "
+                    "writer, so reading could damage it; wait until the collector has ended",
+                    path);
+    error = database_open(&database, path, DATABASE_READ);
+    if (!error)
+        error = trace_adopt(result, database);
+    if (!error)
+        (*result)->spool = spool;
+    return error;
 }
 
 void trace_close(struct trace *trace)
@@ -155,6 +197,7 @@ void trace_close(struct trace *trace)
     array_free(&trace->runs);
     array_free(&trace->recordings);
     array_free(&trace->processes);
+    array_free(&trace->process_numbers);
     array_free(&trace->sources);
     array_free(&trace->losses);
     array_free(&trace->strings);

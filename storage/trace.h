@@ -3,6 +3,7 @@
 
 #include "storage/origin.h"
 #include "storage/requests.h"
+#include "storage/spool_lock.h"
 
 struct run {
     struct text name;
@@ -15,12 +16,16 @@ struct trace {
     struct catalog catalog;
     ARRAY(struct run) runs;             /* by id */
     ARRAY(struct recording) recordings; /* by id */
-    ARRAY(struct process) processes;    /* by id */
+    ARRAY(struct process) processes;    /* likewise, but renumbered in order of arrival */
+    ARRAY(uint32_t) process_numbers;    /* by the id in the file */
     ARRAY(struct source) sources;       /* by id */
     ARRAY(struct loss) losses;
     int64_t earliest_ns; /* HT_NO_VALUE if it is empty */
     int64_t latest_ns;
     int64_t last_span;
+    int64_t expired_until_ns; /* HT_NO_VALUE if nothing has */
+    int64_t long_requests;    /* of which the SQL views have only the first pairs */
+    enum spool_state spool;
     ARRAY(char *) strings;
 };
 
@@ -49,6 +54,11 @@ static inline const struct shape *trace_shape(const struct trace *trace, uint32_
 static inline struct text trace_text(const struct trace *trace, uint32_t symbol)
 {
     return catalog_text(&trace->catalog, symbol);
+}
+
+static inline bool process_is_real(const struct process *process)
+{
+    return process->serial != SERIAL_UNKNOWN && process->serial != SERIAL_FOLDED;
 }
 
 /* Narrows a range of times to those of the run's recordings. */

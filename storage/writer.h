@@ -3,10 +3,11 @@
 
 #include "storage/database.h"
 #include "storage/entry.h"
+#include "storage/journal.h"
 #include "storage/origin.h"
 
 enum writer_mode {
-    WRITER_LIVE,      /* many commits in WAL mode, pairing requests as they go quiet */
+    WRITER_LIVE,      /* many commits, pairing requests as they go quiet */
     WRITER_BATCH,     /* one transaction: all or nothing */
     WRITER_TEMPORARY, /* the same, into a file that goes with its connection */
 };
@@ -25,7 +26,7 @@ bool writer_has_run(struct writer *writer, struct text name);
  * one recording. */
 int writer_add_recording(struct writer *writer, struct recording *recording);
 
-/* Given the id, fills in run, span_base, loaded and finished. -ENOENT if there is none. */
+/* Given the id, fills in all but the texts and times. -ENOENT if there is none. */
 int writer_find_recording(struct writer *writer, struct recording *recording);
 
 /* Finds or adds a process. An imported one has no serial, and is known by its pid. */
@@ -38,33 +39,71 @@ void writer_set_loss(struct writer *writer, const struct loss *loss);
 void writer_add_loss(struct writer *writer, const struct loss *loss);
 void writer_add_source(struct writer *writer, const struct source *source);
 
+struct known_source {
+    int64_t id;
+    struct fingerprint fingerprint;
+};
+
+struct known_sources {
+    struct known_source *at;
+    size_t count;
+    size_t capacity;
+};
+
+bool writer_has_sources(struct writer *writer);
+
+/* The imported files that begin with that line, shortest first. */
+void writer_find_sources(struct writer *writer, int64_t first_hash, struct known_sources *found);
+
+/* No longer counts that file's cut last line as skipped. */
+void writer_forget_cut_line(struct writer *writer, int64_t source);
+
+/* The rows, stored and expired, of the trace's own copy of a recording, or HT_NO_VALUE. */
+int64_t writer_count_same_recording(struct writer *writer, const struct recording *recording);
+
 /* Above every span id so far. */
 int64_t writer_span_base(struct writer *writer);
 
 /* -E2BIG, which does not stick, refuses an entry whose names the trace has no room for. */
 int writer_add(struct writer *writer, struct entry *entry);
 
+/* For a copy of a request whose oldest rows had expired. */
+void writer_mark_request_as_cut(struct writer *writer, uint32_t run, struct text name);
+
+/* Readies a live writer to load the recording, which it has added or found. */
+int writer_go_live(struct writer *writer, const struct recording *recording,
+                   struct retention retention, int64_t log_limit_bytes);
+
+/* When the entries that follow were collected; retention goes by this, not by their own times. */
+void writer_set_clock(struct writer *writer, int64_t clock_ns);
+
+/* Deletes what retention no longer covers. If it returns true, the shape ids that the writer has
+ * given out no longer hold, nor do the ids of processes that have ended. */
+bool writer_expire(struct writer *writer);
+
+/* Whether that left work for the next transaction. */
+bool writer_is_expiring(const struct writer *writer);
+
 /* Commits the rows together with the position in the spool that they came from. */
 int writer_commit(struct writer *writer, const struct recording *recording);
 
-/* When a commit would next have quiet requests to pair, on CLOCK_MONOTONIC, or INT64_MAX. */
+/* When there will next be something to pair or to expire, on CLOCK_MONOTONIC, or INT64_MAX. */
 int64_t writer_next_due_ns(const struct writer *writer);
 
-/* Moves the log into the main file, after which the rows survive a power cut. */
-void writer_checkpoint(struct writer *writer);
+/* A live writer's. */
+struct journal *writer_journal(struct writer *writer);
 
-enum writer_pairing {
-    WRITER_PAIR_NOTHING, /* for a temporary trace that nobody queries in SQL */
-    WRITER_PAIR_TOUCHED, /* a live writer that saw every row of its recording */
-    WRITER_PAIR_RUNS,
-};
-
-/* Finishes the recordings that this writer added or found, and commits. */
-int writer_finish(struct writer *writer, int64_t ended_ns, enum writer_pairing pairing,
+/* Finishes the recordings that this writer added or found, and commits. Pairing can be left out
+ * for a temporary trace that nobody queries in SQL. */
+int writer_finish(struct writer *writer, int64_t ended_ns, bool with_pairing,
                   const struct progress *progress);
 
-/* Makes a live trace a single file again. False if a reader is attached, which does no harm. */
-bool writer_leave_wal(struct writer *writer);
+/* Finishes the recordings whose collectors and spools are gone, noting the unknown loss. Call it
+ * before adding any. Leaves *last_id as it is if there are none. */
+int writer_finish_abandoned(struct writer *writer, int64_t *last_id);
+
+/* Does just that to a trace, and makes it a single file. */
+int writer_tidy(const char *path, int64_t *last_id);
 
 /* Closes the writer, and hands over its connection. */
 struct database *writer_release(struct writer *writer);

@@ -10,6 +10,7 @@ if cmocka.found()
     executable('worker', 'programs/worker.c', dependencies: [hoptrace_dep, system])
     executable('worker-static', 'programs/worker.c', link_with: libhoptrace_static,
                include_directories: include_directories('../client'), dependencies: system)
+    executable('counter', 'programs/counter.c', dependencies: [hoptrace_dep, system])
     executable('without-io-uring', 'programs/without_io_uring.c')
     executable('two_stages', '../docs/examples/two_stages.c', dependencies: hoptrace_dep)
 endif

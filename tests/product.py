@@ -14,6 +14,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("HOPTRACE_BUILD", ROOT / "build/main"))
 HOPTRACE = BUILD / "tools/hoptrace"
 WORKER = BUILD / "tests/worker"
+COUNTER = BUILD / "tests/counter"
 SHM = Path("/dev/shm")
 START_NS = 1_790_000_000_000_000_000
 PATIENCE_S = 90

@@ -15,8 +15,10 @@ PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA application_id = 1752133748;
 PRAGMA user_version = 1;
 
+-- Some builds overwrite what is deleted, which would write every expired page once more.
 -- name: set_up_connection
 PRAGMA cache_size = -16384;
+PRAGMA secure_delete = OFF;
 
 -- name: set_up_temporary
 PRAGMA journal_mode = OFF;
@@ -25,8 +27,11 @@ PRAGMA synchronous = OFF;
 -- name: enter_wal
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
-PRAGMA wal_autocheckpoint = 2048;
 PRAGMA journal_size_limit = 67108864;
+
+-- name: enter_rollback
+PRAGMA journal_mode = TRUNCATE;
+PRAGMA synchronous = FULL;
 
 -- name: leave_wal
 PRAGMA journal_mode = DELETE;

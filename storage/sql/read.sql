@@ -1,10 +1,11 @@
 -- What readers run.
 
 -- name: read_shapes
-SELECT id, stage, name, device, peer, head, tail FROM _shape WHERE id >= ?1 ORDER BY id;
+SELECT id, stage, name, device, peer, head, tail FROM _shape
+WHERE id BETWEEN ?1 AND ?2 ORDER BY id;
 
 -- name: read_threads
-SELECT id, process, tid FROM _thread WHERE id >= ?1 ORDER BY id;
+SELECT id, process, tid FROM _thread WHERE id BETWEEN ?1 AND ?2 ORDER BY id;
 
 -- name: count_runs
 SELECT count(*) FROM _run;
@@ -13,25 +14,34 @@ SELECT count(*) FROM _run;
 SELECT id, name, has_admissions AND has_responses FROM _run ORDER BY id;
 
 -- name: read_recordings
-SELECT id, run, host, started_ns, ended_ns, channel, io, on_full, clock, finished
+SELECT id, run, host, started_ns, ended_ns, channel, io, on_full, clock, finished, retain_ns,
+       max_bytes
 FROM _recording ORDER BY id;
 
+-- Ids are used again, so they do not give the order.
 -- name: read_processes
 SELECT id, recording, serial, pid, ppid, command, labels, started_ns, ended_ns,
-       events, spans, gauges, expired
-FROM _process ORDER BY id;
+       events, spans, gauges, expired, exited
+FROM _process ORDER BY recording, serial, id;
 
 -- name: read_losses
-SELECT process, cause, count, is_drop FROM _loss ORDER BY process, cause;
+SELECT process, cause, count, is_drop FROM _loss LEFT JOIN _process p ON p.id = process
+ORDER BY p.recording, p.serial, p.id, cause;
 
 -- name: read_sources
-SELECT id, path, lines, skipped_lines FROM _source ORDER BY id;
+SELECT id, path, lines, skipped_lines, first_hash, known_lines, known_hash, is_cut
+FROM _source ORDER BY id;
 
 -- name: read_skipped_lines
 SELECT source, line, reason FROM _skipped_line ORDER BY rowid;
 
 -- name: read_extent
-SELECT min(earliest_ns), max(latest_ns), (SELECT max(id) FROM _span) FROM _chunk;
+SELECT min(earliest_ns), max(latest_ns), (SELECT max(id) FROM _span),
+       (SELECT collected_ns FROM _horizon), (SELECT count(*) FROM _long_request)
+FROM _chunk;
+
+-- name: read_cut_requests
+SELECT run, name FROM _request WHERE is_cut AND name IS NOT NULL;
 
 -- name: has_request
 SELECT EXISTS (SELECT 1 FROM _request WHERE name = ?1);
@@ -43,24 +53,33 @@ WHERE r.name IS NULL AND (?1 = 0 OR r.run = ?1);
 
 -- The ways to choose requests. Each gives their pieces; ?1 is a run or 0.
 -- name: pieces_of_all
-SELECT r.id, r.run, r.name, p.first_event, p.events
+SELECT r.id, r.run, r.name, p.first_event, p.events, r.is_cut
 FROM _request r LEFT JOIN _piece p ON p.request = r.id
 WHERE +r.name IS NOT NULL AND (?1 = 0 OR r.run = ?1) AND ?2 IS NULL ORDER BY r.id;
 
 -- name: pieces_in_name_order
-SELECT r.id, r.run, r.name, p.first_event, p.events
+SELECT r.id, r.run, r.name, p.first_event, p.events, r.is_cut
 FROM _request r LEFT JOIN _piece p ON p.request = r.id
 WHERE r.name IS NOT NULL AND (?1 = 0 OR r.run = ?1) AND ?2 IS NULL ORDER BY r.name, r.run;
 
 -- name: pieces_of_name
-SELECT r.id, r.run, r.name, p.first_event, p.events
+SELECT r.id, r.run, r.name, p.first_event, p.events, r.is_cut
 FROM _request r LEFT JOIN _piece p ON p.request = r.id
 WHERE r.name = ?2 AND (?1 = 0 OR r.run = ?1) ORDER BY r.run;
 
 -- name: pieces_of_ids
-SELECT r.id, r.run, r.name, p.first_event, p.events
+SELECT r.id, r.run, r.name, p.first_event, p.events, r.is_cut
 FROM json_each(?2) j CROSS JOIN _request r ON r.id = j.value LEFT JOIN _piece p ON p.request = r.id
 WHERE r.name IS NOT NULL AND (?1 = 0 OR r.run = ?1);
+
+-- name: pieces_of_touched
+SELECT r.id, r.run, r.name, p.first_event, p.events, r.is_cut
+FROM _request r LEFT JOIN _piece p ON p.request = r.id
+WHERE r.id IN (SELECT q.id FROM _touch t
+               CROSS JOIN _request q ON q.id BETWEEN t.first_request AND t.last_request
+               WHERE t.chunk >= ?2)
+  AND +r.name IS NOT NULL AND (?1 = 0 OR r.run = ?1)
+ORDER BY r.id;
 
 -- name: has_members
 SELECT EXISTS (SELECT 1 FROM _member), (SELECT max(id) FROM _request);
@@ -87,6 +106,17 @@ WHERE id IN (SELECT m.span FROM _request r CROSS JOIN _member m ON m.request = r
              WHERE r.name = ?1)
 ORDER BY id;
 
+-- The last column is the span's request, or the first of its batch.
+-- name: open_spans
+SELECT id, parent, shape, thread, start_ns, NULL, items, NULL, 0,
+       (SELECT name FROM _request
+        WHERE id = coalesce(s.request, (SELECT min(request) FROM _open_member WHERE span = s.id)))
+FROM _span s
+WHERE duration_ns IS NULL
+  AND (?1 IS NULL OR id IN (SELECT m.span FROM _request r CROSS JOIN _member m ON m.request = r.id
+                            WHERE r.name = ?1))
+ORDER BY start_ns, id;
+
 -- A GPU span runs beside its parent on the host, so it takes nothing from the parent's own time.
 -- name: child_spans
 SELECT parent, start_ns, duration_ns FROM _span
@@ -102,9 +132,9 @@ CROSS JOIN _piece p ON p.request = r.id
 CROSS JOIN _event e ON e.id >= p.first_event AND e.id < p.first_event + p.events
 WHERE ?1 IS NULL OR r.name = ?1
 UNION ALL
-SELECT 1, g.time_ns, g.id, g.shape, g.thread, r.name, g.metadata, g.value, NULL, NULL, NULL
-FROM _gauge g LEFT JOIN _request r ON r.id = g.request
-WHERE ?1 IS NULL OR r.name = ?1
+SELECT 1, g.time_ns, g.id, g.shape, g.thread, g.request, g.metadata, g.value, NULL, NULL, NULL
+FROM _gauge g
+WHERE ?1 IS NULL OR g.request = ?1
 UNION ALL
 SELECT 2, s.start_ns, s.id, s.shape, s.thread, r.name, s.metadata, s.duration_ns, s.items,
        s.parent, b.members

@@ -18,22 +18,26 @@ CREATE TABLE _recording ( -- one collector's share of a run, or what was importe
     io TEXT,
     on_full TEXT,
     clock TEXT,
+    retain_ns INTEGER, -- NULL for no bound, as is the next
+    max_bytes INTEGER,
     span_base INTEGER NOT NULL, -- a span's id is this plus its key
     spool_segment INTEGER NOT NULL DEFAULT 0, -- how far the spool is loaded
     spool_offset INTEGER NOT NULL DEFAULT 0,
+    unpaired_chunk INTEGER, -- requests touched from this chunk on may be yet to be paired
     finished INTEGER NOT NULL DEFAULT 0
 );
 
 CREATE TABLE _process (
     id INTEGER PRIMARY KEY,
     recording INTEGER NOT NULL,
-    serial INTEGER, -- its number on the channel; NULL for an import
+    serial INTEGER, -- its number on the channel; NULL for an import; 0 and -1 only gather counts
     pid INTEGER,
     ppid INTEGER,
     command TEXT,
     labels TEXT NOT NULL DEFAULT '{}',
     started_ns INTEGER,
     ended_ns INTEGER,
+    exited INTEGER NOT NULL DEFAULT 0, -- it ran its exit handlers
     events INTEGER NOT NULL DEFAULT 0,
     spans INTEGER NOT NULL DEFAULT 0,
     gauges INTEGER NOT NULL DEFAULT 0,
@@ -49,7 +53,12 @@ CREATE TABLE _loss (
     PRIMARY KEY (process, cause)
 ) WITHOUT ROWID;
 
-CREATE TABLE _thread (id INTEGER PRIMARY KEY, process INTEGER NOT NULL, tid INTEGER);
+CREATE TABLE _thread (
+    id INTEGER PRIMARY KEY,
+    process INTEGER NOT NULL,
+    tid INTEGER,
+    chunk INTEGER -- the last that uses it
+);
 
 CREATE TABLE _shape ( -- what many rows have in common
     id INTEGER PRIMARY KEY,
@@ -59,13 +68,15 @@ CREATE TABLE _shape ( -- what many rows have in common
     peer TEXT, -- the other stage of a send or receive
     hop_kind TEXT,
     head TEXT, -- the metadata, or with a tail, what comes before its chunk id
-    tail TEXT
+    tail TEXT,
+    chunk INTEGER -- the last that uses it
 );
 
 CREATE TABLE _request (
     id INTEGER PRIMARY KEY,
     run INTEGER NOT NULL,
     name TEXT, -- NULL gathers the run's events that belong to no request
+    is_cut INTEGER NOT NULL DEFAULT 0, -- its oldest rows have expired
     UNIQUE (name, run)
 );
 
@@ -94,6 +105,7 @@ CREATE TABLE _span (
     start_ns INTEGER,
     duration_ns INTEGER,
     items INTEGER,
+    chunk INTEGER, -- in which it was last written; a slow thread uses low ids late
     metadata TEXT
 );
 
@@ -109,7 +121,8 @@ CREATE TABLE _early_end ( -- an end that was drained before its begin, which ano
     span INTEGER PRIMARY KEY,
     end_ns INTEGER,
     items INTEGER,
-    metadata TEXT
+    metadata TEXT,
+    chunk INTEGER
 );
 
 CREATE TABLE _gauge (
@@ -117,7 +130,7 @@ CREATE TABLE _gauge (
     time_ns INTEGER,
     shape INTEGER,
     thread INTEGER,
-    request INTEGER,
+    request TEXT,
     value REAL,
     metadata TEXT
 );
@@ -127,17 +140,35 @@ CREATE TABLE _chunk ( -- rows loaded together: the highest ids so far, and the t
     last_event INTEGER NOT NULL,
     last_span INTEGER NOT NULL,
     last_gauge INTEGER NOT NULL,
-    first_request INTEGER NOT NULL,
+    last_request INTEGER NOT NULL,
+    collected_ns INTEGER NOT NULL, -- when its last row left the rings, or was imported
     earliest_ns INTEGER NOT NULL,
     latest_ns INTEGER NOT NULL
 );
+
+CREATE TABLE _touch ( -- a range of ids that covers requests which a chunk changed
+    chunk INTEGER,
+    first_request INTEGER,
+    last_request INTEGER,
+    PRIMARY KEY (chunk, first_request, last_request)
+) WITHOUT ROWID;
+
+CREATE TABLE _horizon ( -- one row: the last chunk that has expired
+    chunk INTEGER NOT NULL,
+    last_event INTEGER NOT NULL,
+    last_span INTEGER NOT NULL,
+    last_gauge INTEGER NOT NULL,
+    last_request INTEGER NOT NULL,
+    collected_ns INTEGER
+);
+INSERT INTO _horizon VALUES (0, 0, 0, 0, 0, NULL);
 
 CREATE TABLE _occurrence (
     request INTEGER,
     number INTEGER,
     start_ns INTEGER,
     duration_ns INTEGER,
-    whole INTEGER, -- it has both an admission and a terminal response
+    whole INTEGER, -- 1 with an admission and a terminal response; -1 if rows are known to be missing
     PRIMARY KEY (request, number)
 ) WITHOUT ROWID;
 
@@ -148,12 +179,20 @@ CREATE TABLE _pairing ( -- JSON objects from one event to its partner, as ids le
     hops TEXT
 );
 
+CREATE TABLE _long_request (request INTEGER PRIMARY KEY); -- only its first rows are paired
+
 CREATE TABLE _source ( -- an imported file
     id INTEGER PRIMARY KEY,
     path TEXT NOT NULL,
     lines INTEGER NOT NULL,
-    skipped_lines INTEGER NOT NULL
+    skipped_lines INTEGER NOT NULL,
+    first_hash INTEGER, -- of its first line that is not blank
+    known_lines INTEGER, -- those that are not blank, less a last one that was cut
+    known_hash INTEGER, -- of those
+    is_cut INTEGER NOT NULL
 );
+
+CREATE INDEX _source_by_first_hash ON _source (first_hash);
 
 CREATE TABLE _skipped_line (
     source INTEGER NOT NULL,

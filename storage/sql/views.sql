@@ -49,7 +49,7 @@ JOIN _request r ON r.id = m.request;
 
 CREATE VIEW _gauge_with_request AS
 SELECT (SELECT run_id FROM _origin WHERE thread = g.thread) AS run_id,
-       (SELECT name FROM _request WHERE id = g.request) AS request_id,
+       g.request AS request_id,
        s.stage AS stage,
        s.name AS name,
        g.time_ns AS timestamp_ns,
@@ -69,7 +69,7 @@ SELECT u.name AS run_id,
        o.number AS occurrence,
        o.start_ns AS start_ns,
        o.duration_ns AS duration_ns,
-       o.whole OR NOT (u.has_admissions AND u.has_responses) AS complete
+       o.whole > 0 OR (o.whole = 0 AND NOT (u.has_admissions AND u.has_responses)) AS complete
 FROM _request r
 CROSS JOIN _occurrence o ON o.request = r.id
 CROSS JOIN _run u ON u.id = r.run;

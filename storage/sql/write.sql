@@ -1,11 +1,24 @@
 -- What the writer runs. A statement that ends in VALUES is completed with many rows.
 
+-- An id that has expired is not given out again.
 -- name: highest_ids
 SELECT (SELECT coalesce(max(id), 0) FROM _event),
-       (SELECT coalesce(max(id), 0) FROM _span),
-       (SELECT coalesce(max(id), 0) FROM _gauge),
-       (SELECT coalesce(max(id), 0) FROM _request),
-       (SELECT count(*) FROM _early_end);
+       max(last_span, (SELECT coalesce(max(id), 0) FROM _span)),
+       max(last_gauge, (SELECT coalesce(max(id), 0) FROM _gauge)),
+       max(last_request, (SELECT coalesce(max(id), 0) FROM _request)),
+       max(chunk, (SELECT coalesce(max(id), 0) FROM _chunk)),
+       EXISTS (SELECT 1 FROM _early_end)
+FROM _horizon;
+
+-- These three are, since readers keep them in arrays.
+-- name: shape_ids
+SELECT id FROM _shape ORDER BY id;
+
+-- name: thread_ids
+SELECT id FROM _thread ORDER BY id;
+
+-- name: process_ids
+SELECT id FROM _process ORDER BY id;
 
 -- name: find_run
 SELECT id FROM _run WHERE name IS ?1;
@@ -21,21 +34,38 @@ WHERE id = ?1;
 SELECT id FROM _recording WHERE run = ?1 AND host IS ?2 AND channel IS NULL;
 
 -- name: insert_recording
-INSERT INTO _recording (run, host, started_ns, ended_ns, channel, io, on_full, clock, span_base)
-VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9);
+INSERT INTO _recording (run, host, started_ns, ended_ns, channel, io, on_full, clock, span_base,
+                        retain_ns, max_bytes)
+VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11);
+
+-- How many rows a recording with that run, host, start and channel has had, if there is one.
+-- name: count_same_recording
+SELECT (SELECT coalesce(sum(events + spans + gauges + expired), 0) FROM _process
+        WHERE recording = c.id)
+FROM _recording c JOIN _run r ON r.id = c.run
+WHERE r.name IS ?1 AND c.host IS ?2 AND c.started_ns = ?3 AND c.channel = ?4;
 
 -- name: read_recording
-SELECT run, span_base, spool_segment, spool_offset, finished FROM _recording WHERE id = ?1;
+SELECT run, span_base, spool_segment, spool_offset, finished, retain_ns, max_bytes, unpaired_chunk
+FROM _recording WHERE id = ?1;
+
+-- name: find_unfinished_recording
+SELECT id FROM _recording WHERE NOT finished AND id > ?1 ORDER BY id;
+
+-- name: set_retention
+UPDATE _recording SET retain_ns = ?2, max_bytes = ?3 WHERE id = ?1;
 
 -- name: save_position
-UPDATE _recording SET spool_segment = ?2, spool_offset = ?3 WHERE id = ?1;
+UPDATE _recording SET spool_segment = ?2, spool_offset = ?3, unpaired_chunk = ?4 WHERE id = ?1;
 
 -- name: finish_recording
 UPDATE _recording
 SET finished = 1,
     started_ns = CASE WHEN channel IS NOT NULL THEN started_ns
                  ELSE (SELECT min(started_ns) FROM _process WHERE recording = ?1) END,
-    ended_ns = CASE WHEN channel IS NOT NULL THEN coalesce(?2, ended_ns, (SELECT max(latest_ns) FROM _chunk))
+    ended_ns = CASE WHEN channel IS NOT NULL 
+                    THEN coalesce(?2, ended_ns,
+                                  max(started_ns, (SELECT coalesce(max(collected_ns), 0) FROM _chunk)))
                ELSE (SELECT max(ended_ns) FROM _process WHERE recording = ?1) END
 WHERE id = ?1;
 
@@ -46,13 +76,13 @@ SELECT id FROM _process WHERE recording = ?1 AND serial = ?2;
 SELECT id FROM _process WHERE recording = ?1 AND serial IS ?2 AND pid IS ?3;
 
 -- name: insert_process
-INSERT INTO _process (recording, serial, pid) VALUES (?1, ?2, ?3);
+INSERT INTO _process (recording, serial, pid, id) VALUES (?1, ?2, ?3, ?4);
 
 -- name: describe_process
 UPDATE _process
 SET pid = coalesce(?2, pid), ppid = coalesce(?3, ppid), command = coalesce(?4, command),
     labels = coalesce(?5, labels), started_ns = coalesce(?6, started_ns),
-    ended_ns = coalesce(?7, ended_ns), expired = max(?8, expired)
+    ended_ns = coalesce(?7, ended_ns), expired = max(?8, expired), exited = max(?9, exited)
 WHERE id = ?1;
 
 -- An imported process is known only by its events, so they give its lifetime.
@@ -71,20 +101,28 @@ INSERT INTO _loss VALUES (?1, ?2, ?3, ?4)
 ON CONFLICT (process, cause) DO UPDATE SET count = count + excluded.count;
 
 -- name: insert_thread
-INSERT INTO _thread (process, tid) VALUES (?1, ?2);
+INSERT INTO _thread (id, process, tid) VALUES (?1, ?2, ?3);
+
+-- name: use_thread
+UPDATE _thread SET chunk = ?2 WHERE id = ?1;
 
 -- name: insert_shape
-INSERT INTO _shape (stage, name, device, peer, hop_kind, head, tail)
-VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7);
+INSERT INTO _shape (stage, name, device, peer, hop_kind, head, tail, id)
+VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8);
+
+-- name: use_shape
+UPDATE _shape SET chunk = ?2 WHERE id = ?1;
 
 -- name: find_request
 SELECT id FROM _request WHERE name IS ?1 AND run = ?2;
 
--- These four leave the id to SQLite, which appends a third faster that way. It takes the highest
--- id plus one, so whatever expires rows must keep each table's newest.
--- name: insert_requests
-INSERT OR FAIL INTO _request (run, name) VALUES
+-- name: mark_request_as_cut
+UPDATE _request SET is_cut = 1 WHERE name = ?1 AND run = ?2;
 
+-- name: insert_requests
+INSERT OR FAIL INTO _request (id, run, name) VALUES
+
+-- These two leave the id to SQLite, which appends a third faster that way.
 -- name: insert_events
 INSERT OR FAIL INTO _event (time_ns, shape, thread, chunk_id, metadata) VALUES
 
@@ -92,10 +130,13 @@ INSERT OR FAIL INTO _event (time_ns, shape, thread, chunk_id, metadata) VALUES
 INSERT OR FAIL INTO _event (time_ns, shape, thread, chunk_id) VALUES
 
 -- name: insert_gauges
-INSERT OR FAIL INTO _gauge (time_ns, shape, thread, request, value, metadata) VALUES
+INSERT OR FAIL INTO _gauge VALUES
 
 -- name: insert_pieces
 INSERT OR FAIL INTO _piece VALUES
+
+-- name: insert_touches
+INSERT OR IGNORE INTO _touch VALUES
 
 -- name: insert_spans
 INSERT OR FAIL INTO _span VALUES
@@ -104,7 +145,8 @@ INSERT OR FAIL INTO _span VALUES
 INSERT OR IGNORE INTO _member VALUES
 
 -- name: end_span
-UPDATE _span SET duration_ns = max(0, ?2 - start_ns), items = ?3, metadata = merged(metadata, ?4)
+UPDATE _span
+SET duration_ns = max(0, ?2 - start_ns), items = ?3, metadata = merged(metadata, ?4), chunk = ?5
 WHERE id = ?1 AND duration_ns IS NULL;
 
 -- name: insert_open_member
@@ -117,19 +159,38 @@ SELECT request FROM _open_member WHERE span = ?1;
 DELETE FROM _open_member WHERE span = ?1;
 
 -- name: insert_early_end
-INSERT OR IGNORE INTO _early_end VALUES (?1, ?2, ?3, ?4);
+INSERT OR IGNORE INTO _early_end VALUES (?1, ?2, ?3, ?4, ?5);
 
 -- name: read_early_ends
-SELECT e.span, e.end_ns, e.items, e.metadata FROM _early_end e CROSS JOIN _span s ON s.id = e.span;
+SELECT e.span, e.end_ns, e.items, e.metadata FROM _early_end e CROSS JOIN _span s ON s.id = e.span
+WHERE e.span BETWEEN ?1 AND ?2;
 
 -- name: delete_early_ends
-DELETE FROM _early_end WHERE ?1 OR EXISTS (SELECT 1 FROM _span WHERE id = span);
+DELETE FROM _early_end WHERE span BETWEEN ?1 AND ?2 AND EXISTS (SELECT 1 FROM _span WHERE id = span);
+
+-- name: delete_all_early_ends
+DELETE FROM _early_end;
 
 -- name: save_chunk
-INSERT OR REPLACE INTO _chunk VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7);
+INSERT OR REPLACE INTO _chunk VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8);
 
 -- name: insert_source
-INSERT INTO _source (path, lines, skipped_lines) VALUES (?1, ?2, ?3);
+INSERT INTO _source (path, lines, skipped_lines, first_hash, known_lines, known_hash, is_cut)
+VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7);
+
+-- name: has_sources
+SELECT EXISTS (SELECT 1 FROM _source);
+
+-- name: find_sources
+SELECT id, known_lines, known_hash FROM _source WHERE first_hash = ?1 ORDER BY known_lines, id;
+
+-- The line is read again from the file as it is now.
+-- name: forget_cut_line
+DELETE FROM _skipped_line
+WHERE source = ?1 AND line = (SELECT lines FROM _source WHERE id = ?1 AND is_cut);
+
+-- name: uncount_cut_line
+UPDATE _source SET skipped_lines = skipped_lines - 1, is_cut = 0 WHERE id = ?1 AND is_cut;
 
 -- name: insert_skipped_line
 INSERT INTO _skipped_line VALUES (?1, ?2, ?3);
@@ -139,3 +200,15 @@ INSERT OR REPLACE INTO _occurrence VALUES
 
 -- name: replace_pairings
 INSERT OR REPLACE INTO _pairing VALUES
+
+-- name: delete_later_occurrences
+DELETE FROM _occurrence WHERE request = ?1 AND number > ?2;
+
+-- name: delete_pairing
+DELETE FROM _pairing WHERE request = ?1;
+
+-- name: add_long_request
+INSERT OR IGNORE INTO _long_request VALUES (?1);
+
+-- name: delete_long_request
+DELETE FROM _long_request WHERE request = ?1;

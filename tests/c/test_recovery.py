@@ -91,7 +91,7 @@ def test_an_overwritten_ring_is_set_aside_and_others_are_whole(collect, worker, 
     assert ticks(f"pid = {scribbler.pid}") == list(range(50))
     assert ticks(f"pid = {bystander.pid}") == list(range(100))
     assert dict(rows("SELECT pid, dropped FROM processes")) == {
-        scribbler.pid: None,
+        scribbler.pid: 50,
         bystander.pid: 0,
     }
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import lzma
 import os
 import sqlite3
 from pathlib import Path
@@ -131,10 +132,11 @@ def test_several_traces_keep_their_spans_and_losses_apart():
     [
         (b"", "no events"),
         (b"a,b\n1,2\n", "no events; expected a trace, or one JSON object a line"),
-        (gzip.compress(b"{}", mtime=0), "this is gzip"),
-        (lines_of().encode("utf-16"), "this is UTF-16"),
+        (lzma.compress(lines_of().encode()), "this is xz; use: xz -dc FILE | hoptrace"),
+        (gzip.compress(b"SQLite format 3\0"), "a trace cannot be read from a pipe or from gzip"),
+        (gzip.compress(lines_of().encode())[:-8] + bytes(8), "the gzip data is damaged: incorrect"),
     ],
-    ids=["empty", "csv", "gzip", "utf-16"],
+    ids=["empty", "csv", "xz", "packed trace", "damaged gzip"],
 )
 def test_a_file_without_events_is_an_error_and_leaves_no_trace(content, cause):
     Path("input").write_bytes(content)

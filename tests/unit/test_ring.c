@@ -35,9 +35,9 @@ TEST(a_write_across_the_end_is_contiguous_for_the_reader)
     assert_int_equal(ht_ring_open(&wrong, name, 2 * RING_BYTES), -EBADMSG);
     assert_int_equal(ht_ring_open(&reader, name, RING_BYTES), 0);
     shm_unlink(name);
-    memcpy(ht_ring_at(&writer, 3 * RING_BYTES - 4), "abcdefgh", 9);
-    assert_string_equal((char *)ht_ring_at(&reader, RING_BYTES - 4), "abcdefgh");
-    assert_string_equal((char *)reader.data, "efgh");
+    memcpy(ht_ring_at(&writer, 3 * RING_BYTES / 8 - 1), "01234567abcdefgh", 17);
+    assert_string_equal((char *)ht_ring_at(&reader, RING_BYTES / 8 - 1), "01234567abcdefgh");
+    assert_string_equal((char *)reader.data, "abcdefgh");
     ht_ring_unmap(&writer);
     ht_ring_unmap(&reader);
 }

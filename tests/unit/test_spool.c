@@ -15,7 +15,13 @@ enum {
     WHOLE_BYTES = sizeof(struct ht_spool_header) + (size_t)BATCHES * BATCH_BYTES,
 };
 
-static int write_segment(const struct spool *spool, enum io_choice choice)
+static uint64_t position_after(uint64_t batches)
+{
+    return ht_ring_after(HT_RING_ORIGIN,
+                         (struct ht_stretch){(uint32_t)batches * PAYLOAD_BYTES, (uint32_t)batches});
+}
+
+static int write_segment(struct spool *spool, enum io_choice choice)
 {
     static const char payload[PAYLOAD_BYTES] = "a record";
     static struct ht_batch batches[BATCHES];
@@ -28,7 +34,8 @@ static int write_segment(const struct spool *spool, enum io_choice choice)
         batches[i] = (struct ht_batch){.type = HT_BATCH_RECORDS,
                                        .bytes = PAYLOAD_BYTES,
                                        .generation = 9,
-                                       .offset = i * PAYLOAD_BYTES};
+                                       .records = 1,
+                                       .offset = position_after(i)};
         ht_batch_seal(&batches[i], payload);
         parts[2 * i] = (struct iovec){&batches[i], sizeof(batches[i])};
         parts[2 * i + 1] = (struct iovec){(void *)payload, PAYLOAD_BYTES};
@@ -39,11 +46,11 @@ static int write_segment(const struct spool *spool, enum io_choice choice)
     return fd;
 }
 
-static void check_take_over(const struct spool *spool, int fd, off_t torn_bytes)
+static void check_take_over(struct spool *spool, int fd, off_t torn_bytes)
 {
     static struct roster roster;
     struct ht_ring_header ring = {0};
-    struct feed feed = {.ring.header = &ring, .generation = 9};
+    struct feed feed = {.ring.header = &ring, .generation = 9, .tail = HT_RING_ORIGIN};
     struct spool_position end = {.segment = 1};
     uint64_t whole = BATCHES - (torn_bytes > 0);
     struct stat status;
@@ -54,7 +61,7 @@ static void check_take_over(const struct spool *spool, int fd, off_t torn_bytes)
     assert_int_equal(ftruncate(fd, WHOLE_BYTES - torn_bytes), 0);
     assert_int_equal(drain_take_over(spool, &roster, &end, &ended), 0);
     assert_false(ended);
-    assert_int_equal(ring.tail, whole * PAYLOAD_BYTES);
+    assert_int_equal(ht_unseal(ring.tail), position_after(whole));
     assert_int_equal(end.offset, sizeof(struct ht_spool_header) + whole * BATCH_BYTES);
     assert_true(fstat(fd, &status) == 0 && status.st_size == end.offset);
     roster.feeds.at = NULL;

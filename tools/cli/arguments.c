@@ -48,9 +48,13 @@ enum option_id {
     OPTION_RUN_NAME,
     OPTION_ON_FULL,
     OPTION_SHM_BUDGET,
+    OPTION_SPOOL_LIMIT,
+    OPTION_RETAIN,
+    OPTION_MAX_SIZE,
     OPTION_IO,
     OPTION_CLOCK,
     OPTION_CONTROL_FD,
+    OPTION_CLEAN,
     OPTION_QUIET,
     OPTION_TO,
     OPTION_FORMAT,
@@ -87,12 +91,19 @@ static const struct option_row {
      TAKES_RECORDING, 0},
     {"shm-budget", "SIZE", "shared memory to use, such as 64M (a quarter of /dev/shm, up to 512M)",
      TAKES_RECORDING, 0},
+    {"spool-limit", "SIZE", "disk for events that wait to be loaded (4G, or --max-size if less)",
+     TAKES_RECORDING, 0},
+    {"retain", "DURATION", "let events expire after this long, such as 1h", TAKES_RECORDING, 0},
+    {"max-size", "SIZE", "let the oldest events expire to keep the trace within this, such as 10G",
+     TAKES_RECORDING, 0},
     {"io", "auto|uring|poll", "the I/O back end (auto: io_uring where it is allowed)",
      TAKES_RECORDING, 0},
     {"clock", "auto|monotonic", "what workers stamp with (auto: the TSC where the kernel uses it)",
      TAKES_RECORDING, 0},
     {"control-fd", "FD", "a socket: gets a byte once recording; a byte or its closing stops it",
      TAKES_SERVICE, 0},
+    {"clean", NULL, "remove orphaned shared memory, saving its events where that can be done",
+     TAKES_CLEAN, 0},
     {"quiet", NULL, "print only warnings and errors", TAKES_QUIET, 'q'},
     {"to", "jsonl", "the format to write", TAKES_TARGET, 0},
     {"format", "table|json|csv", "how to print (table)", TAKES_FORMAT, 0},
@@ -115,7 +126,18 @@ static const struct option_row {
 #define TIME_FORMS \
     "2031-05-17T14:30:00, nanoseconds since 1970, +5s from the start, or 5m before the end"
 
-/* Returns what was expected, if the value is not that. */
+/* These return what was expected, if the value is not that. */
+static const char *parse_disk_size(const char *text, int64_t *size)
+{
+    uint64_t bytes;
+    bool is_valid = parse_size(text, &bytes);
+
+    *size = (int64_t)bytes;
+    return is_valid && *size >= RETENTION_MIN_BYTES && *size >= SPOOL_LIMIT_MIN_BYTES
+               ? NULL
+               : "a size of 4M or more, such as 10G";
+}
+
 static const char *set_recording_option(struct arguments *arguments, enum option_id id,
                                         const char *value, int choice)
 {
@@ -144,6 +166,15 @@ static const char *set_recording_option(struct arguments *arguments, enum option
                        collector->budget_bytes >= BUDGET_MIN_BYTES
                    ? NULL
                    : "a size of 256K or more, such as 64M";
+    case OPTION_SPOOL_LIMIT:
+        return parse_disk_size(value, &collector->spool_limit_bytes);
+    case OPTION_RETAIN:
+        return parse_duration(value, &collector->retention.age_ns) &&
+                       collector->retention.age_ns >= HT_SECOND
+                   ? NULL
+                   : "a duration of 1s or more, such as 30m or 1h";
+    case OPTION_MAX_SIZE:
+        return parse_disk_size(value, &collector->retention.max_bytes);
     case OPTION_IO:
         collector->io = (enum io_choice)choice;
         return NULL;
@@ -154,6 +185,9 @@ static const char *set_recording_option(struct arguments *arguments, enum option
         if (!parse_count(value, 0, &fd))
             return "a descriptor's number";
         arguments->control_fd = (int)fd;
+        return NULL;
+    case OPTION_CLEAN:
+        arguments->wants_cleaning = true;
         return NULL;
     default:
         arguments->quiet = true;

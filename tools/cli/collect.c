@@ -1,11 +1,15 @@
 /* The collect command: serves a named channel until it is told to stop. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
+#include "collector/decoder.h"
+#include "collector/survey.h"
 #include "tools/cli/console.h"
 #include "tools/cli/recording.h"
+#include "tools/views/totals.h"
 
 #define PATIENCE_NS (5 * HT_SECOND)
 
@@ -15,20 +19,53 @@ enum {
 
 static void add_other_channels(struct buffer *message, const char *own)
 {
-    static const char prefix[] = "hoptrace.";
-    DIR *directory = opendir(HT_SHM_DIRECTORY);
+    struct survey survey;
     int count = 0;
 
-    if (!directory)
+    if (survey_take(&survey))
         return;
-    for (const struct dirent *entry; count < OTHER_CHANNELS_MAX && (entry = readdir(directory));) {
-        const char *name = entry->d_name + strlen(prefix);
+    for (size_t i = 0; i < survey.count && count < OTHER_CHANNELS_MAX; i++) {
+        const struct sighting *channel = &survey.at[i];
 
-        if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0 && ht_channel_name_is_valid(name) &&
-            !ht_channel_name_is_private(name) && strcmp(name, own) != 0)
-            buffer_printf(message, "%s%s", count++ ? ", " : "; other channels here: ", name);
+        if (channel->state != CHANNEL_ORPHANED && !ht_channel_name_is_private(channel->name) &&
+            strcmp(channel->name, own) != 0)
+            buffer_printf(message, "%s%s",
+                          count++ ? ", " : "; other channels here: ", channel->name);
     }
-    closedir(directory);
+    survey_free(&survey);
+}
+
+/* Under systemd's Type=notify, this lets the units that are ordered after the collector start. */
+static void tell_service_manager(void)
+{
+    static const char ready[] = "READY=1";
+    const char *path = getenv("NOTIFY_SOCKET");
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t bytes = path ? strlen(path) : 0;
+    int fd;
+
+    if (!bytes || bytes >= sizeof(address.sun_path) ||
+        (fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)) < 0)
+        return;
+    memcpy(address.sun_path, path, bytes);
+    if (path[0] == '@')
+        address.sun_path[0] = '\0';
+    sendto(fd, ready, strlen(ready), MSG_NOSIGNAL | MSG_DONTWAIT, (struct sockaddr *)&address,
+           (socklen_t)(offsetof(struct sockaddr_un, sun_path) + bytes));
+    close(fd);
+}
+
+/* A service may run for months before its summary, so it says when each kind of loss begins. */
+static void warn_of_new_losses(unsigned causes)
+{
+    for (enum ht_loss cause = 0; cause < HT_LOSS_CAUSES; cause++) {
+        const char *name = decoder_loss_name(cause);
+
+        /* The collector has warned of a full spool, and span ends go with the drops around them. */
+        if (causes & 1U << cause && name && cause != HT_LOSS_SPOOL_FULL &&
+            cause != HT_LOSS_SPAN_END)
+            console_say("warning: losses have begun (%s): %s", name, totals_explain(name));
+    }
 }
 
 static void explain_silence(const char *channel, struct collector_status status)
@@ -56,8 +93,11 @@ static bool serve(struct session *session, const struct arguments *arguments)
     int64_t start_ns = ht_clock_ns(CLOCK_MONOTONIC);
     unsigned stop_bits = session->signal_bit;
     bool explained = arguments->control_fd >= 0;
+    unsigned warned_causes = arguments->control_fd >= 0 ? ~0U : 0;
 
-    if (arguments->control_fd >= 0) {
+    if (arguments->control_fd < 0) {
+        tell_service_manager();
+    } else {
         stop_bits |= collector_watch(session->collector, arguments->control_fd);
         (void)!write(arguments->control_fd, "+", 1);
     }
@@ -65,6 +105,8 @@ static bool serve(struct session *session, const struct arguments *arguments)
         struct collector_status status = collector_status(session->collector);
         int64_t elapsed_ns = ht_clock_ns(CLOCK_MONOTONIC) - start_ns;
 
+        warn_of_new_losses(status.loss_causes & ~warned_causes);
+        warned_causes |= status.loss_causes;
         if (arguments->duration_ns && elapsed_ns >= arguments->duration_ns)
             break;
         if (!explained && !status.joined && elapsed_ns >= PATIENCE_NS) {

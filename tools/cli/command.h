@@ -18,6 +18,7 @@ enum option_set {
     TAKES_TIMELINES = 1 << 8,
     TAKES_TARGET = 1 << 9,
     TAKES_QUIET = 1 << 10,
+    TAKES_CLEAN = 1 << 11,
 };
 
 struct arguments {
@@ -26,6 +27,7 @@ struct arguments {
     size_t operand_count;
     unsigned seen_options;
     bool wants_help;
+    bool wants_cleaning;
     bool quiet;
 
     const char *trace_path;
@@ -54,6 +56,7 @@ struct command {
 int command_record(struct arguments *arguments);
 int command_collect(struct arguments *arguments);
 int command_recover(struct arguments *arguments);
+int command_doctor(struct arguments *arguments);
 int command_import(struct arguments *arguments);
 int command_view(struct arguments *arguments);
 

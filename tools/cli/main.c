@@ -17,6 +17,8 @@ static const struct command commands[] = {
      NULL},
     {"recover", "TRACE", "Store what a killed collector left, and finish the trace", "trace.db",
      TAKES_QUIET, command_recover, NULL},
+    {"doctor", "[CHANNEL...]", "Check io_uring, the clock, shared memory and the channels in it",
+     "--clean", TAKES_FORMAT | TAKES_CLEAN, command_doctor, NULL},
     {"import", "SOURCE...", "Add JSON Lines events to a trace", "events/ -o trace.db",
      TAKES_TRACE_PATH | TAKES_QUIET, command_import, NULL},
     {"report", "SOURCE...", "End-to-end times, stages, hops and spans on one screen", "trace.db",

@@ -58,6 +58,8 @@ static int run_view(struct arguments *arguments, view_function *function, struct
     /* A report on the screen has just said it. */
     if (!error && !(function == view_report && output.format == FORMAT_TABLE && output.is_terminal))
         warn_of_losses(trace, view.run, 0);
+    if (!error && (function == view_sql || function == view_info))
+        warn_of_long_requests(trace);
     view_free(&view);
     return error ? error : close_error;
 }
@@ -112,7 +114,7 @@ static int import_into(struct sources *sources, const char *path)
     if (!error)
         error = sources_write(sources, writer);
     if (!error)
-        error = writer_finish(writer, HT_NO_VALUE, WRITER_PAIR_RUNS, &console_progress);
+        error = writer_finish(writer, HT_NO_VALUE, true, &console_progress);
     writer_close(writer);
     if (error && is_new)
         unlink(path);

@@ -98,16 +98,19 @@ static void release_streams(void)
     close(null);
 }
 
-static void pass_signals(int signal_fd, pid_t child)
+static void pass_signals(struct session *session, pid_t child)
 {
     struct signalfd_siginfo signal;
 
-    while (read(signal_fd, &signal, sizeof(signal)) == sizeof(signal)) {
+    while (read(session->signal_fd, &signal, sizeof(signal)) == sizeof(signal)) {
         /* The terminal signals the whole group, so the command has had those already. A hangup
          * is the exception: it goes to the session's leader alone. */
         bool is_from_terminal = signal.ssi_code == SI_KERNEL && signal.ssi_signo != SIGALRM &&
                                 !(signal.ssi_signo == SIGHUP && getsid(0) == getpid());
 
+        /* A batch scheduler follows it with SIGKILL, and may then wipe /dev/shm. */
+        if (signal.ssi_signo == SIGTERM)
+            collector_hurry(session->collector);
         if (signal.ssi_signo != SIGCHLD && (pid_t)signal.ssi_pid != child &&
             !(is_from_terminal && getpgid(child) == getpgrp()))
             kill(child, (int)signal.ssi_signo);
@@ -121,7 +124,7 @@ static int collect_until_exit(struct session *session, pid_t child)
     for (;;) {
         if (!(collector_step(session->collector) & session->signal_bit))
             continue;
-        pass_signals(session->signal_fd, child);
+        pass_signals(session, child);
         if (waitpid(child, &status, WNOHANG) == child)
             return status;
     }

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <limits.h>
 #include <sys/signalfd.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "storage/failure.h"
@@ -52,13 +51,21 @@ static void choose_run(struct session *session)
     options->run = buffer_string(&session->run);
 }
 
-static uint64_t default_budget_bytes(void)
+uint64_t default_budget_bytes(void)
 {
-    struct statvfs shm = {0};
-    uint64_t bytes =
-        statvfs(HT_SHM_DIRECTORY, &shm) == 0 ? (uint64_t)shm.f_blocks * shm.f_frsize / 4 : 0;
+    uint64_t bytes = ht_shm_space().total_bytes / 4;
 
     return bytes && bytes < BUDGET_MAX_BYTES ? bytes : BUDGET_MAX_BYTES;
+}
+
+static void tell_of_filesystem(const struct session *session)
+{
+    const char *kind = filesystem_of(session->path.at).shared_kind;
+
+    if (kind && !session->quiet)
+        console_say("%s is on %s, where SQLite's WAL is not safe; it gets a rollback journal, and "
+                    "a reader holds up loading",
+                    session->path.at, kind);
 }
 
 int session_start(struct session *session, const struct arguments *arguments,
@@ -83,9 +90,11 @@ int session_start(struct session *session, const struct arguments *arguments,
     if (session->signal_fd < 0)
         return fail_errno("cannot watch for signals");
     error = collector_start(&session->collector, &session->options);
-    if (!error)
-        session->signal_bit = collector_watch(session->collector, session->signal_fd);
-    return error;
+    if (error)
+        return error;
+    session->signal_bit = collector_watch(session->collector, session->signal_fd);
+    tell_of_filesystem(session);
+    return 0;
 }
 
 void warn_of_losses(const struct trace *trace, uint32_t run, int64_t recording)
@@ -96,6 +105,17 @@ void warn_of_losses(const struct trace *trace, uint32_t run, int64_t recording)
     totals_describe_losses(trace, run, recording, &lines);
     for (const char *line; (line = take_line(&lines, &offset));)
         console_warn(line);
+}
+
+void warn_of_long_requests(const struct trace *trace)
+{
+    if (trace->long_requests)
+        console_say("warning: %s %s more than %s events or spans, and the SQL views requests, "
+                    "intervals and hops cover only that many; the commands cover all, as does a "
+                    "copy made by `hoptrace import`",
+                    grouped(trace->long_requests).text,
+                    plural(trace->long_requests, "request has", "requests have"),
+                    grouped(HT_LIVE_PAIRED_MAX).text);
 }
 
 static int summarize(const char *path, int64_t recording, bool quiet)
@@ -114,6 +134,7 @@ static int summarize(const char *path, int64_t recording, bool quiet)
                     trace->recordings.at[recording].run_name.at,
                     totals.dropped ? "" : "; nothing dropped");
     warn_of_losses(trace, 0, recording);
+    warn_of_long_requests(trace);
     trace_close(trace);
     return 0;
 }
@@ -133,25 +154,35 @@ void session_free(struct session *session)
     buffer_free(&session->run);
 }
 
-int command_recover(struct arguments *arguments)
+int recover_trace(const char *path, bool quiet)
 {
-    const char *path = arguments->operands[0];
     struct collector_status status;
+    sigset_t blocked;
     int error;
 
-    if (arguments->operand_count != 1)
-        return usage_error(arguments->command, "give one trace");
     if (access(path, F_OK) < 0)
-        return console_outcome(fail_errno("%s", path));
+        return fail_errno("%s", path);
     if (spool_state_of(path) == SPOOL_LIVE)
-        return console_outcome(fail(EBUSY, "%s: its collector is still running", path));
+        return fail(EBUSY, "%s: its collector is still running", path);
+    if (spool_state_of(path) == SPOOL_LIVE_UNLOCKED && !quiet)
+        console_say("%s: waiting up to 10 s, to be sure that its collector is dead", path);
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
     error = collector_recover(&(struct collector_options){.trace_path = path,
                                                           .notice = console_notice,
                                                           .progress = &console_progress},
                               &status);
     if (!error)
-        error = summarize(path, status.recording, arguments->quiet || !status.recording);
-    if (!error && !status.recording && !arguments->quiet)
+        error = summarize(path, status.recording, quiet || !status.recording);
+    if (!error && !status.recording && !quiet)
         console_say("%s: there is nothing to recover", path);
-    return console_outcome(error);
+    return error;
+}
+
+int command_recover(struct arguments *arguments)
+{
+    if (arguments->operand_count != 1)
+        return usage_error(arguments->command, "give one trace");
+    return console_outcome(recover_trace(arguments->operands[0], arguments->quiet));
 }

@@ -14,6 +14,7 @@ struct importer {
 
     uint64_t done_bytes;
     int64_t entries;
+    int64_t known_lines; /* that the trace had already */
     int64_t skipped_lines;
     struct line_parser parser;
     struct buffer key;
@@ -25,6 +26,7 @@ struct importer {
     bool warned_of_unit;
 };
 
-/* A bad line is skipped, counted and warned of; it is never a failure. */
+/* A bad line is skipped, counted and warned of; it is never a failure. The path "-" is standard
+ * input. */
 int importer_read(struct importer *importer, const char *path);
 void importer_free(struct importer *importer);

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "proto/limits.h"
 #include "storage/json.h"
 #include "storage/json_scan.h"
 
@@ -79,6 +80,14 @@ static bool refuse(struct line_parser *parser, enum line_field field, const char
     return false;
 }
 
+static bool check_length(struct line_parser *parser, enum line_field field, struct text text)
+{
+    if (text.bytes > HT_FILE_NAME_MAX_BYTES)
+        buffer_printf(&parser->problem, "%s has text longer than %d bytes", field_names[field].at,
+                      HT_FILE_NAME_MAX_BYTES);
+    return text.bytes <= HT_FILE_NAME_MAX_BYTES;
+}
+
 /* A number serves as its digits. Absent if the field is missing or null. */
 static bool read_text(struct line_parser *parser, enum line_field field, struct text *text)
 {
@@ -89,7 +98,7 @@ static bool read_text(struct line_parser *parser, enum line_field field, struct 
         *text = json_as_text(source, &parser->texts[field]);
     else if (source.at && !json_is_number(source))
         return refuse(parser, field, "is not text");
-    return true;
+    return check_length(parser, field, *text);
 }
 
 /* Also takes "12" and 1.2e1. A long double holds all 64 bits of a timestamp. */
@@ -145,7 +154,10 @@ static bool read_members(struct line_parser *parser)
     while (json_scan_value(&scanner, &source, NULL)) {
         if (source.at[0] != '"' && !json_is_number(source))
             return refuse(parser, FIELD_REQUEST_IDS, "holds something that is not text");
-        buffer_add(members, json_as_text(source, &parser->scratch));
+        source = json_as_text(source, &parser->scratch);
+        if (!check_length(parser, FIELD_REQUEST_IDS, source))
+            return false;
+        buffer_add(members, source);
         buffer_add_byte(members, '\0');
         json_take(&scanner, ',');
     }

@@ -1,18 +1,18 @@
 /* Reads a file of text, a line at a time, in bounded memory. */
 #pragma once
 
-#include "storage/text.h"
+#include "tools/formats/input.h"
 
 struct lines {
     const char *path;
-    int fd;
+    struct input input;
     struct buffer buffer;
     size_t start;   /* of the first unread line in the buffer */
     size_t scanned; /* bytes after it that are known to hold no newline */
     bool at_end;
+    bool is_unended; /* no newline followed the last line that was given out */
     char newline;
     int64_t number;
-    uint64_t bytes_read;
 };
 
 enum line_result {
@@ -21,8 +21,8 @@ enum line_result {
     LINES_TOO_LONG, /* and passed over */
 };
 
-/* The path "-" is standard input. Refuses what is plainly not UTF-8 text, saying what it is. */
-int lines_open(struct lines *lines, const char *path);
+/* The descriptor stays the caller's; the path is for messages. */
+int lines_open(struct lines *lines, int fd, const char *path);
 
 /* The line comes without its newline, and lasts until the next call. */
 int lines_next(struct lines *lines, struct text *line);

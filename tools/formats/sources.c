@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "storage/failure.h"
-#include "storage/scan.h"
 #include "storage/spool.h"
+#include "storage/trace_copy.h"
 #include "tools/formats/jsonl_import.h"
 
 bool is_database_file(const char *path)
@@ -38,7 +38,8 @@ static void warn_about(const struct sources *sources, const char *path, const ch
 
 static int is_event_file(const struct dirent *entry)
 {
-    return fnmatch("events_*.jsonl", entry->d_name, 0) == 0;
+    return fnmatch("events_*.jsonl", entry->d_name, 0) == 0 ||
+           fnmatch("events_*.jsonl.gz", entry->d_name, 0) == 0;
 }
 
 static int compare_names(const struct dirent **a, const struct dirent **b)
@@ -49,9 +50,14 @@ static int compare_names(const struct dirent **a, const struct dirent **b)
 static int add_in_folder(struct sources *sources, const char *folder, const char *name)
 {
     CLEANUP(buffer_free) struct buffer path = {0};
+    size_t first = sources->files.count;
+    int error;
 
     buffer_printf(&path, "%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
-    return sources_add(sources, buffer_string(&path));
+    error = sources_add(sources, buffer_string(&path));
+    for (size_t i = first; i < sources->files.count; i++)
+        sources->files.at[i].is_in_folder = true;
+    return error;
 }
 
 static int add_folder(struct sources *sources, const char *path)
@@ -113,16 +119,38 @@ int sources_add(struct sources *sources, const char *path)
 
 static int copy_trace(struct sources *sources, const char *path, struct writer *writer)
 {
+    struct copy_counts counts;
     struct trace *trace;
     int error = trace_open(&trace, path);
 
     if (error)
         return error;
-    error = scan_into_writer(trace, writer, sources->progress);
-    for (size_t i = 1; i < trace->processes.count; i++)
-        sources->entries += trace->processes.at[i].events + trace->processes.at[i].spans +
-                            trace->processes.at[i].gauges;
+    error = trace_copy(trace, writer, sources->progress, &counts);
+    sources->entries += counts.copied;
+    if (!error && counts.known)
+        warn_about(sources, path, counts.copied ? "some of its runs" : "its events",
+                   " were read before, and are not added again");
     trace_close(trace);
+    return error;
+}
+
+static int refuse_as_empty(const char *path, const char *others, bool has_lines)
+{
+    return fail(ENODATA, "%s%s: no events; %s", strcmp(path, "-") ? path : "standard input", others,
+                has_lines ? "expected a trace, or one JSON object a line with event_name and "
+                            "timestamp_ns"
+                          : "there is nothing to read");
+}
+
+/* A worker that had nothing to do leaves an empty file, so in a folder that is no mistake. */
+static int import_file(struct importer *importer, const struct source_file *file)
+{
+    int64_t found = importer->entries + importer->known_lines;
+    int64_t skipped = importer->skipped_lines;
+    int error = importer_read(importer, file->path);
+
+    if (!error && !file->is_in_folder && importer->entries + importer->known_lines == found)
+        return refuse_as_empty(file->path, "", importer->skipped_lines > skipped);
     return error;
 }
 
@@ -140,15 +168,13 @@ int sources_write(struct sources *sources, struct writer *writer)
         const struct source_file *file = &sources->files.at[i];
 
         has_trace |= file->is_trace;
-        error = file->is_trace ? copy_trace(sources, file->path, writer)
-                               : importer_read(&importer, file->path);
+        error =
+            file->is_trace ? copy_trace(sources, file->path, writer) : import_file(&importer, file);
     }
-    if (!error && !has_trace && !importer.entries)
-        error = fail(ENODATA, "%s%s: no events; %s", sources->files.at[0].path,
-                     sources->files.count > 1 ? " and the other files" : "",
-                     importer.skipped_lines ? "expected a trace, or one JSON object a line with "
-                                              "event_name and timestamp_ns"
-                                            : "there is nothing to read");
+    if (!error && !has_trace && !importer.entries && !importer.known_lines)
+        error = refuse_as_empty(sources->files.at[0].path,
+                                sources->files.count > 1 ? " and the other files" : "",
+                                importer.skipped_lines);
     sources->entries += importer.entries;
     sources->skipped_lines = importer.skipped_lines;
     importer_free(&importer);
@@ -167,8 +193,7 @@ int sources_open(struct sources *sources, bool for_sql, struct trace **trace)
         return error;
     error = sources_write(sources, writer);
     if (!error)
-        error = writer_finish(writer, HT_NO_VALUE, for_sql ? WRITER_PAIR_RUNS : WRITER_PAIR_NOTHING,
-                              sources->progress);
+        error = writer_finish(writer, HT_NO_VALUE, for_sql, sources->progress);
     if (error) {
         writer_close(writer);
         return error;

@@ -9,6 +9,7 @@
 struct source_file {
     char *path;
     bool is_trace;
+    bool is_in_folder;
     struct stat status;
 };
 

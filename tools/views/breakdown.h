@@ -67,6 +67,8 @@ typedef int breakdown_renderer(struct breakdown *breakdown, struct view *view,
 int breakdown_run(struct view *view, breakdown_taker *take, breakdown_renderer *render);
 
 /* The three breakdowns, which `report` gathers together. */
-breakdown_taker stages_take, hops_take;
+void stages_add(struct breakdown *stages, const struct view *view,
+                const struct pair_list *intervals);
+breakdown_taker hops_take;
 int spans_gather(struct breakdown *spans, struct view *view);
 breakdown_renderer stages_render, hops_render, spans_render;

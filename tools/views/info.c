@@ -3,21 +3,26 @@
 
 static int list_runs(struct view *view, const struct sheet_style *style)
 {
-    static const char *const names[] = {"run_id",  "host", "started_ns", "ended_ns", "finished",
-                                        "channel", "io",   "on_full",    "clock"};
+    static const char *const names[] = {"run_id",   "host",      "started_ns", "ended_ns",
+                                        "finished", "channel",   "io",         "on_full",
+                                        "clock",    "retain_ms", "max_bytes"};
     struct sheet sheet;
 
     sheet_begin(&sheet, view->output, style, names, COUNT_OF(names));
     for (size_t i = 1; i < view->trace->recordings.count; i++) {
         const struct recording *recording = &view->trace->recordings.at[i];
+        struct retention retention = recording->retention;
 
         if (!view->run || recording->run == view->run)
-            sheet_add(&sheet, (struct cell[]){
-                                  cell_text(recording->run_name), cell_text(recording->host),
-                                  cell_time(recording->started_ns), cell_time(recording->ended_ns),
-                                  cell_boolean(recording->finished), cell_text(recording->channel),
-                                  cell_text(recording->io), cell_text(recording->on_full),
-                                  cell_text(recording->clock)});
+            sheet_add(&sheet,
+                      (struct cell[]){
+                          cell_text(recording->run_name), cell_text(recording->host),
+                          cell_time(recording->started_ns), cell_time(recording->ended_ns),
+                          cell_boolean(recording->finished), cell_text(recording->channel),
+                          cell_text(recording->io), cell_text(recording->on_full),
+                          cell_text(recording->clock),
+                          cell_duration(retention.age_ns ? (double)retention.age_ns : NAN),
+                          cell_integer(retention.max_bytes ? retention.max_bytes : HT_NO_VALUE)});
     }
     return sheet_end(&sheet);
 }
@@ -118,8 +123,8 @@ static const struct {
      (const char *const[]){"run_id", "host", "started_ns", "ended_ns", "io", "on_full", "clock",
                            NULL}},
     {"processes", "Processes", list_processes,
-     (const char *const[]){"run_id", "pid", "events", "spans", "gauges", "dropped", "labels",
-                           "command", NULL}},
+     (const char *const[]){"run_id", "pid", "events", "spans", "gauges", "dropped", "expired",
+                           "labels", "command", NULL}},
     {"losses", "Losses", list_losses, NULL},
     {"sources", "Imported files", list_sources, NULL},
     {"skipped", "Skipped lines", list_skipped_lines, NULL},

@@ -58,16 +58,17 @@ bool ranking_take(struct ranking *ranking, struct view *view, const struct reque
     list = pairing_occurrences(view->pairing, request);
     for (size_t i = 0; i < list->count; i++) {
         const struct occurrence *occurrence = &list->at[i];
-        struct ranked_request ranked = {.start_ns = occurrence->start_ns,
-                                        .duration_ns = occurrence->end_ns - occurrence->start_ns,
-                                        .name_offset = ranking->names.count,
-                                        .name_bytes = (uint32_t)request->name.bytes,
-                                        .run = request->run,
-                                        .occurrence = (uint32_t)i + 1,
-                                        .events = (uint32_t)occurrence->events,
-                                        .spans = (uint32_t)occurrence->spans,
-                                        .complete = !has_lifecycle ||
-                                                    (occurrence->admitted && occurrence->answered)};
+        struct ranked_request ranked = {
+            .start_ns = occurrence->start_ns,
+            .duration_ns = occurrence->end_ns - occurrence->start_ns,
+            .name_offset = ranking->names.count,
+            .name_bytes = (uint32_t)request->name.bytes,
+            .run = request->run,
+            .occurrence = (uint32_t)i + 1,
+            .events = (uint32_t)occurrence->events,
+            .spans = (uint32_t)occurrence->spans,
+            .complete = !occurrence->lacks_rows &&
+                        (!has_lifecycle || (occurrence->admitted && occurrence->answered))};
 
         if (!view_wants_time(view, ranked.start_ns))
             continue;

@@ -4,9 +4,11 @@
 #include "tools/views/ranking.h"
 #include "tools/views/report_timelines.h"
 #include "tools/views/totals.h"
+#include "tools/views/unfinished.h"
 
 enum {
     SLOWEST_SHOWN = 5,
+    THREADS_SHOWN = 10,
     ROWS_SHOWN = 25,
 };
 
@@ -16,17 +18,29 @@ struct report {
     struct ranking ranking;
     struct breakdown stages, hops, spans;
     struct breakdown end_to_end;
+    struct unfinished unfinished;
     size_t request_count;
 };
 
 static int take_request(const struct request *request, void *context)
 {
     struct report *report = context;
+    const struct pair_list *intervals = pairing_intervals(report->view->pairing, request);
 
     report->request_count += ranking_take(&report->ranking, report->view, request);
-    stages_take(&report->stages, report->view, request);
+    stages_add(&report->stages, report->view, intervals);
+    unfinished_take_intervals(&report->unfinished, report->view, request, intervals);
     hops_take(&report->hops, report->view, request);
     return 0;
+}
+
+static int64_t count_unmatched(const struct breakdown *breakdown)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < breakdown->buckets.count; i++)
+        count += breakdown->buckets.at[i].unmatched;
+    return (int64_t)count;
 }
 
 static int gather(struct report *report)
@@ -43,7 +57,11 @@ static int gather(struct report *report)
     all->unmatched = report->ranking.incomplete;
     report->ranking.complete_durations = (struct samples){0};
     breakdown_finish(&report->end_to_end, view->options->percentile);
-    return error ? error : spans_gather(&report->spans, view);
+    if (!error)
+        error = spans_gather(&report->spans, view);
+    if (!error && count_unmatched(&report->spans))
+        error = unfinished_gather_spans(&report->unfinished, view);
+    return error;
 }
 
 static void fill_end_to_end(struct row *row, const struct view *view, const struct bucket *bucket)
@@ -53,15 +71,6 @@ static void fill_end_to_end(struct row *row, const struct view *view, const stru
     (void)view;
     row_add_durations(row, bucket ? bucket : &none);
     row->names[row->count - 1] = "incomplete";
-}
-
-static int64_t count_unmatched(const struct breakdown *breakdown)
-{
-    size_t count = 0;
-
-    for (size_t i = 0; i < breakdown->buckets.count; i++)
-        count += breakdown->buckets.at[i].unmatched;
-    return (int64_t)count;
 }
 
 static void note(struct buffer *lines, int64_t count, const char *one, const char *many)
@@ -77,8 +86,8 @@ static void write_notes(const struct report *report, struct buffer *lines)
 
     totals_describe_losses(view->trace, view->run, 0, lines);
     note(lines, (int64_t)report->ranking.incomplete,
-         "request lacks its admission or its response, and is not in the end-to-end figures",
-         "requests lack their admission or their response, and are not in the end-to-end figures");
+         "request lacks its start or its end, and is not in the end-to-end figures",
+         "requests lack their start or their end, and are not in the end-to-end figures");
     note(lines, count_unmatched(&report->stages), "interval was opened and never closed",
          "intervals were opened and never closed");
     note(lines, (int64_t)report->stages.unopened, "interval was closed without being opened",
@@ -138,6 +147,8 @@ static int render_json(struct report *report)
     hops_render(&report->hops, view, &nested);
     document_key(output, "span_breakdown", false);
     spans_render(&report->spans, view, &nested);
+    document_key(output, "unfinished", false);
+    unfinished_render(&report->unfinished, view, &nested);
     document_key(output, "notes", false);
     buffer_add_byte(&output->pending, '[');
     add_notes(report, output);
@@ -236,6 +247,13 @@ static int render_table(struct report *report)
     style.title = "Spans";
     style.where_is_more = "hoptrace spans";
     spans_render(&report->spans, view, &style);
+    unfinished_render(
+        &report->unfinished, view,
+        &(struct sheet_style){.title = "Where work stood unfinished",
+                              .only = (const char *const[]){"pid", "state", "stage", "where",
+                                                            "request_id", "open_ms", "open", NULL},
+                              .limit = view->options->limit ? view->options->limit : THREADS_SHOWN,
+                              .where_is_more = "hoptrace report --format json"});
     add_notes(report, view->output);
     return view->output->error;
 }
@@ -250,6 +268,7 @@ int view_report(struct view *view)
     if (!error)
         error = render[view->output->format](&report);
     ranking_free(&report.ranking);
+    unfinished_free(&report.unfinished);
     breakdown_free(&report.stages);
     breakdown_free(&report.hops);
     breakdown_free(&report.spans);

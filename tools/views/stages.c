@@ -1,10 +1,9 @@
 /* The view of intervals within each stage. */
 #include "tools/views/breakdown.h"
 
-void stages_take(struct breakdown *stages, struct view *view, const struct request *request)
+void stages_add(struct breakdown *stages, const struct view *view,
+                const struct pair_list *intervals)
 {
-    const struct pair_list *intervals = pairing_intervals(view->pairing, request);
-
     for (size_t i = 0; i < intervals->count; i++) {
         const struct pair *pair = &intervals->at[i];
         const struct event *event = pair->first ? pair->first : pair->second;
@@ -18,6 +17,11 @@ void stages_take(struct breakdown *stages, struct view *view, const struct reque
         else
             ++*(pair->first ? &bucket->unmatched : &bucket->unopened);
     }
+}
+
+static void stages_take(struct breakdown *stages, struct view *view, const struct request *request)
+{
+    stages_add(stages, view, pairing_intervals(view->pairing, request));
 }
 
 static void warn_of_idle_pairs(const struct breakdown *stages, const struct view *view)

@@ -8,9 +8,13 @@ static const struct {
     const char *things;
     const char *explanation;
 } causes[] = {
-    {"ring_full", "events", "a ring was full; raise --shm-budget, or use --on-full wait"},
-    {"no_shared_memory", "events",
-     "no shared memory could be had; enlarge /dev/shm or --shm-budget"},
+    {"ring_full", "events",
+     "a ring was full, as the collector was behind, stopped or dead; raise --shm-budget, or use "
+     "--on-full wait"},
+    {"no_shared_memory", "events", "a thread could get no ring; raise --shm-budget"},
+    {"shm_full", "events", "/dev/shm was full, or too nearly so for rings to grow; enlarge it"},
+    {"spool_full", "events",
+     "the spool was at --spool-limit or the disk was full, as loading was behind or held up"},
     {"reentry", "events", "a signal handler recorded while its thread was recording"},
     {"bad_call", "events", "a recording call had a missing, unknown or wrong argument"},
     {"bad_record", "events", "a time or duration was out of range, or a ring was overwritten"},
@@ -22,11 +26,35 @@ static const struct {
     {"spool_gone", "events", "a killed collector's spool was deleted before it was loaded"},
     {"channel_gone", "events",
      "the channel was deleted from /dev/shm, so new workers could not join"},
+    {"channel_damaged", "events", "a worker overwrote the channel's control segment"},
+    {"unfinished", "events", "a trace was copied before its collector had finished it"},
     {"other_version", "events", "a worker has a libhoptrace of another version"},
     {"span_end", "span ends", "there was no room for them; those spans show as unfinished"},
     {"bad_span_end", "span ends", "they were damaged; those spans show as unfinished"},
     {"label", "labels", "they were malformed, too long or too many"},
 };
+
+const char *totals_explain(const char *cause)
+{
+    for (size_t i = 0; i < COUNT_OF(causes); i++) {
+        if (strcmp(causes[i].cause, cause) == 0)
+            return causes[i].explanation;
+    }
+    return cause;
+}
+
+/* Nobody knows what a collector that is gone had yet to store. */
+static bool lacks_an_end(const struct trace *trace, uint32_t run, int64_t recording)
+{
+    for (size_t i = 1; trace->spool != SPOOL_LIVE && i < trace->recordings.count; i++) {
+        const struct recording *candidate = &trace->recordings.at[i];
+
+        if (!candidate->finished &&
+            (recording ? candidate->id == recording : !run || candidate->run == run))
+            return true;
+    }
+    return false;
+}
 
 static bool is_within(const struct trace *trace, const struct process *process, uint32_t run,
                       int64_t recording)
@@ -45,7 +73,7 @@ struct totals totals_of(const struct trace *trace, uint32_t run, int64_t recordi
 
         if (!is_within(trace, process, run, recording))
             continue;
-        totals.processes += process->serial != 0; /* 0 only gathers losses */
+        totals.processes += process_is_real(process);
         totals.events += process->events;
         totals.spans += process->spans;
         totals.gauges += process->gauges;
@@ -59,6 +87,8 @@ struct totals totals_of(const struct trace *trace, uint32_t run, int64_t recordi
                               : text_equals(loss->cause, TEXT("label")) ? &totals.lost_labels
                                                                         : &totals.lost_span_ends);
     }
+    if (lacks_an_end(trace, run, recording))
+        totals.dropped = HT_NO_VALUE;
     for (size_t i = 1; !recording && i < trace->sources.count; i++)
         totals.skipped_lines += trace->sources.at[i].skipped_lines;
     return totals;
@@ -123,6 +153,17 @@ void totals_begin_document(const struct totals *totals, struct output *output)
     document_field(output, "skipped_lines", cell_integer(totals->skipped_lines));
 }
 
+static void describe_expiry(const struct trace *trace, int64_t expired, struct buffer *lines)
+{
+    buffer_printf(lines, "%s %s expired (--retain, --max-size)", grouped(expired).text,
+                  plural(expired, "older event has", "older events have"));
+    if (trace->expired_until_ns != HT_NO_VALUE) {
+        buffer_add(lines, TEXT(", up to "));
+        cell_add_for_table(lines, cell_time(trace->expired_until_ns), SIZE_MAX);
+    }
+    buffer_add(lines, TEXT("; a request that was under way then lacks its start\n"));
+}
+
 void totals_describe_losses(const struct trace *trace, uint32_t run, int64_t recording,
                             struct buffer *lines)
 {
@@ -143,6 +184,11 @@ void totals_describe_losses(const struct trace *trace, uint32_t run, int64_t rec
                           (int)strlen(causes[cause].things) - (count == 1), causes[cause].things,
                           causes[cause].cause, causes[cause].explanation);
     }
+    if (trace->spool == SPOOL_ABSENT && lacks_an_end(trace, run, recording))
+        buffer_add(lines, TEXT("its collector never finished this trace, and no -spool folder is "
+                               "beside it, so an unknown number of events is missing\n"));
+    if (totals.expired)
+        describe_expiry(trace, totals.expired, lines);
     if (totals.skipped_lines)
         buffer_printf(lines, "skipped %s bad %s of input; `hoptrace info` says where\n",
                       grouped(totals.skipped_lines).text,

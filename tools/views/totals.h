@@ -21,6 +21,9 @@ void totals_describe(const struct totals *totals, struct buffer *out);
 /* Opens a JSON object with them. */
 void totals_begin_document(const struct totals *totals, struct output *output);
 
+/* What a cause of loss means, and what to do about it. */
+const char *totals_explain(const char *cause);
+
 /* Appends a line for each kind of loss. */
 void totals_describe_losses(const struct trace *trace, uint32_t run, int64_t recording,
                             struct buffer *lines);

@@ -1,0 +1,84 @@
+/* Chooses the journal mode, and checkpoints. */
+#include "storage/journal.h"
+
+#include <errno.h>
+
+#include "proto/clock.h"
+#include "storage/failure.h"
+#include "storage/sql.h"
+
+#define CHECKPOINT_BYTES (INT64_C(32) << 20)
+#define EMPTY_PATIENCE_NS HT_SECOND
+#define END_PATIENCE_NS (500 * HT_MS)
+#define RETRY_NS (10 * HT_MS)
+
+void journal_checkpoint(struct journal *journal)
+{
+    sqlite3_wal_checkpoint_v2(journal->database->connection, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL,
+                              NULL);
+}
+
+/* Stands in for SQLite's own checkpoints, since only this hook learns the log's length. */
+static int after_commit(void *context, sqlite3 *connection, const char *name, int pages)
+{
+    struct journal *journal = context;
+
+    (void)connection, (void)name;
+    journal->log_bytes = (int64_t)pages * DATABASE_PAGE_BYTES;
+    if (journal->log_bytes >= CHECKPOINT_BYTES ||
+        (journal->limit_bytes && journal->log_bytes >= journal->limit_bytes / 2))
+        journal_checkpoint(journal);
+    return SQLITE_OK;
+}
+
+int journal_begin(struct journal *journal, struct database *database)
+{
+    *journal = (struct journal){.database = database};
+    if (database->filesystem.shared_kind)
+        return database_script(database, SQL_ENTER_ROLLBACK);
+    sqlite3_wal_hook(database->connection, after_commit, journal);
+    return database_script(database, SQL_ENTER_WAL);
+}
+
+void journal_free(struct journal *journal)
+{
+    if (journal->database)
+        sqlite3_wal_hook(journal->database->connection, NULL, NULL);
+}
+
+int journal_empty(struct journal *journal)
+{
+    struct database *database = journal->database;
+    int64_t deadline_ns = ht_clock_ns(CLOCK_MONOTONIC) + EMPTY_PATIENCE_NS;
+    int result;
+
+    /* Waiting inside SQLite would keep to one reader's mark, which later readers take over. */
+    sqlite3_busy_timeout(database->connection, 0);
+    while ((result = sqlite3_wal_checkpoint_v2(database->connection, NULL,
+                                               SQLITE_CHECKPOINT_RESTART, NULL, NULL)) &&
+           ht_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+        ht_clock_sleep(result == SQLITE_BUSY ? RETRY_NS : EMPTY_PATIENCE_NS);
+    sqlite3_busy_timeout(database->connection, DATABASE_BUSY_TIMEOUT_MS);
+    if (result == SQLITE_BUSY)
+        return fail(EBUSY, "%s: a reader's open transaction keeps its -wal file from being reused",
+                    database->path);
+    if (result)
+        return fail(EIO, "%s: %s", database->path, sqlite3_errstr(result));
+    journal->log_bytes = 0;
+    return 0;
+}
+
+bool journal_end(struct journal *journal)
+{
+    int64_t deadline_ns = ht_clock_ns(CLOCK_MONOTONIC) + END_PATIENCE_NS;
+
+    /* SQLite does not wait for readers here, and most of them are gone in a moment. */
+    while (sqlite3_exec(journal->database->connection, SQL_LEAVE_WAL, NULL, NULL, NULL)) {
+        if (ht_clock_ns(CLOCK_MONOTONIC) > deadline_ns) {
+            journal_checkpoint(journal);
+            return false;
+        }
+        ht_clock_sleep(RETRY_NS);
+    }
+    return true;
+}

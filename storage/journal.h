@@ -1,0 +1,31 @@
+/* How a live trace commits: through a write-ahead log of bounded size, or where that does not
+ * work, through a rollback journal. */
+#pragma once
+
+#include "storage/database.h"
+
+struct journal {
+    struct database *database;
+    int64_t limit_bytes;
+    int64_t log_bytes; /* after the last commit */
+};
+
+int journal_begin(struct journal *journal, struct database *database);
+
+/* Stops watching the connection. */
+void journal_free(struct journal *journal);
+
+/* Moves what it can of the log into the main file, after which those rows survive a power cut. */
+void journal_checkpoint(struct journal *journal);
+
+/* The log is reused only once no reader needs it, so one that never finishes makes it grow. */
+static inline bool journal_is_full(const struct journal *journal)
+{
+    return journal->limit_bytes && journal->log_bytes >= journal->limit_bytes;
+}
+
+/* Waits a second at most for the readers. Its failure does not stick. */
+int journal_empty(struct journal *journal);
+
+/* Makes the trace a single file again. False if a reader is attached, which does no harm. */
+bool journal_end(struct journal *journal);

@@ -1,0 +1,212 @@
+/* Turns entries into staged rows, giving ids to their threads and requests. */
+#include <errno.h>
+
+#include "proto/clock.h"
+#include "proto/limits.h"
+#include "storage/failure.h"
+#include "storage/sql.h"
+#include "storage/writer_state.h"
+
+enum {
+    CACHED_REQUESTS_MAX = 1 << 18,
+    CACHED_REQUESTS_MAX_BYTES = 16 << 20,
+    CACHED_THREADS_MAX = 1 << 16,
+};
+
+void writer_forget_threads(struct writer *writer)
+{
+    dictionary_clear(&writer->threads);
+    writer->last_process = 0;
+}
+
+void writer_forget_requests(struct writer *writer)
+{
+    dictionary_clear(&writer->requests);
+    writer->last_request = 0;
+    for (size_t i = 0; i < writer->runs.count; i++)
+        writer->runs.at[i].all_cached = false;
+}
+
+static uint32_t thread_id(struct writer *writer, const struct entry *entry)
+{
+    int64_t *id;
+
+    if (entry->process == writer->last_process && entry->tid == writer->last_tid)
+        return writer->last_thread;
+    /* A thread that is forgotten merely gets a second row. */
+    if (writer->threads.entries.count == CACHED_THREADS_MAX)
+        dictionary_clear(&writer->threads);
+    id = dictionary_slot(&writer->threads, entry->process,
+                         (struct text){(const char *)&entry->tid, sizeof(entry->tid)});
+    if (!*id) {
+        *id = id_pool_take(&writer->thread_ids);
+        database_run(writer->database, SQL_INSERT_THREAD,
+                     PARAMETERS(INTEGER(*id), INTEGER(entry->process), OPTIONAL(entry->tid)));
+    }
+    writer->last_process = entry->process;
+    writer->last_tid = entry->tid;
+    return writer->last_thread = (uint32_t)*id;
+}
+
+static int64_t request_id(struct writer *writer, uint32_t run, struct text name)
+{
+    struct dictionary *cache = &writer->requests;
+    struct chunk *chunk = &writer->chunk;
+    int64_t *id;
+
+    if (!writer->last_request || cache->entries.at[writer->last_request - 1].tag != run ||
+        !text_equals(dictionary_text(cache, writer->last_request), name))
+        writer->last_request = dictionary_add(cache, run, name);
+    id = dictionary_value(cache, writer->last_request);
+    if (!*id && !writer->runs.at[run].all_cached)
+        *id = database_run(writer->database, SQL_FIND_REQUEST,
+                           PARAMETERS(STRING(name.bytes ? name : NO_TEXT), INTEGER(run)));
+    if (!*id) {
+        *array_push(&chunk->requests) =
+            (struct staged_request){run, buffer_keep(&chunk->texts, name)};
+        *id = ++chunk->last_request;
+    }
+    return *id;
+}
+
+void writer_flush(struct writer *writer)
+{
+    int64_t chunk_id;
+
+    writer_transaction(writer);
+    chunk_id = writer->chunk.id;
+    chunk_flush(&writer->chunk);
+    settler_learn(writer->settler, writer->shapes.pool.fresh, writer->thread_ids.fresh);
+    writer->shapes.pool.fresh = writer->thread_ids.fresh = (struct id_range){0};
+    if (writer->mode == WRITER_LIVE) {
+        int64_t now_ns = ht_clock_ns(CLOCK_MONOTONIC);
+
+        settler_touch(writer->settler, &writer->chunk.touched, chunk_id, now_ns);
+        settler_settle_quiet(writer->settler, now_ns, NULL);
+    }
+    if (writer->requests.entries.count >= CACHED_REQUESTS_MAX ||
+        writer->requests.texts.count >= CACHED_REQUESTS_MAX_BYTES)
+        writer_forget_requests(writer);
+}
+
+static struct slice keep_metadata(struct chunk *chunk, struct text metadata)
+{
+    if (!metadata.bytes || text_equals(metadata, TEXT("{}")))
+        return (struct slice){0};
+    return buffer_keep(&chunk->texts, metadata);
+}
+
+static void stage_span(struct writer *writer, const struct entry *entry, uint32_t run,
+                       uint32_t shape)
+{
+    struct chunk *chunk = &writer->chunk;
+    struct staged_span span = {.id = entry->span,
+                               .parent = entry->parent,
+                               .start_ns = entry->time_ns,
+                               .duration_ns = entry->duration_ns,
+                               .items = entry->items,
+                               .shape = shape,
+                               .thread = thread_id(writer, entry),
+                               .metadata = keep_metadata(chunk, entry->metadata)};
+    size_t first = chunk->members.count;
+    struct text members = entry->members;
+    struct text member = entry->request;
+
+    do {
+        if (member.bytes)
+            order_add(&chunk->members, request_id(writer, run, member),
+                      (int64_t)chunk->spans.count);
+    } while (next_member(&members, &member));
+    /* A batch of one is that request's own span. */
+    if (chunk->members.count == first + 1 || entry->request.bytes)
+        span.request = chunk->members.at[first].key;
+    *array_push(&chunk->spans) = span;
+    if (entry->duration_ns != HT_NO_VALUE)
+        chunk_cover(chunk, entry->time_ns + entry->duration_ns);
+    if (entry->span > writer->highest_span)
+        writer->highest_span = entry->span;
+}
+
+static int stage(struct writer *writer, struct entry *entry, struct tally *tally)
+{
+    struct chunk *chunk = &writer->chunk;
+    struct shape_choice shape = {entry->shape, entry->chunk_id, true};
+    struct slice metadata = {0};
+
+    if (entry->kind == ENTRY_SPAN_END) {
+        *array_push(&chunk->ends) = (struct staged_end){entry->span, entry->time_ns, entry->items,
+                                                        keep_metadata(chunk, entry->metadata)};
+        return 0;
+    }
+    if (!shape.id)
+        shape = shapes_choose(&writer->shapes, entry);
+    if (!shape.id)
+        return writer->database->error
+                   ? writer->database->error
+                   : fail(E2BIG, "more than %d, or %d MiB of, distinct stages and names",
+                          HT_SHAPES_MAX, HT_SHAPES_MAX_BYTES >> 20);
+    entry->shape = shape.has_metadata || entry->kind == ENTRY_SPAN ? shape.id : 0;
+    entry->chunk_id = shape.chunk_id;
+    if (entry->kind == ENTRY_SPAN) {
+        stage_span(writer, entry, tally->run, shape.id);
+        return 0;
+    }
+    if (!shape.has_metadata)
+        metadata = buffer_keep(&chunk->texts, entry->metadata.bytes ? entry->metadata : TEXT("{}"));
+    if (entry->kind == ENTRY_GAUGE) {
+        struct slice request = buffer_keep(&chunk->texts, entry->request);
+
+        *array_push(&chunk->gauges) = (struct staged_gauge){
+            entry->time_ns, request, entry->value, shape.id, thread_id(writer, entry), metadata};
+        return 0;
+    }
+    order_add(&chunk->events_by_request, request_id(writer, tally->run, entry->request),
+              (int64_t)chunk->events.count);
+    *array_push(&chunk->events) = (struct staged_event){
+        {entry->time_ns, shape.chunk_id, shape.id, thread_id(writer, entry)}, metadata};
+    if (entry->request.bytes)
+        tally->marks |= writer->shapes.marks.at[shape.id];
+    return 0;
+}
+
+int writer_add(struct writer *writer, struct entry *entry)
+{
+    struct tally *tally = &writer->tallies.at[entry->process];
+    int error = writer_transaction(writer)->error;
+
+    if (!error)
+        error = stage(writer, entry, tally);
+    if (error)
+        return error;
+    if (!tally->listed) {
+        tally->listed = true;
+        tally->earliest_ns = tally->latest_ns = entry->time_ns;
+        *array_push(&writer->tallied) = entry->process;
+    }
+    tally->counts[entry->kind]++;
+    if (entry->time_ns < tally->earliest_ns)
+        tally->earliest_ns = entry->time_ns;
+    if (entry->time_ns > tally->latest_ns)
+        tally->latest_ns = entry->time_ns;
+    chunk_cover(&writer->chunk, entry->time_ns);
+    if (chunk_is_full(&writer->chunk))
+        writer_flush(writer);
+    return writer->database->error;
+}
+
+void writer_mark_request_as_cut(struct writer *writer, uint32_t run, struct text name)
+{
+    if (writer->chunk.requests.count)
+        writer_flush(writer);
+    database_run(writer_transaction(writer), SQL_MARK_REQUEST_AS_CUT,
+                 PARAMETERS(STRING(name), INTEGER(run)));
+}
+
+void writer_set_clock(struct writer *writer, int64_t clock_ns)
+{
+    if (chunk_is_old(&writer->chunk, clock_ns)) {
+        writer_flush(writer);
+        chunk_close(&writer->chunk);
+    }
+    writer->chunk.clock_ns = clock_ns;
+}

@@ -1,0 +1,193 @@
+/* Keeps the books on runs, recordings, processes, losses and imported files. */
+#include <errno.h>
+
+#include "storage/failure.h"
+#include "storage/sql.h"
+#include "storage/writer_state.h"
+
+static uint32_t find_run(struct writer *writer, struct text name)
+{
+    return (uint32_t)database_run(writer_transaction(writer), SQL_FIND_RUN,
+                                  PARAMETERS(STRING(name)));
+}
+
+bool writer_has_run(struct writer *writer, struct text name)
+{
+    return find_run(writer, name) != 0;
+}
+
+static void open_recording(struct writer *writer, const struct recording *recording)
+{
+    *array_push(&writer->recordings) = recording->id;
+    array_extend(&writer->runs, (size_t)recording->run + 1);
+}
+
+int64_t writer_span_base(struct writer *writer)
+{
+    writer_transaction(writer);
+    return writer->highest_span > writer->chunk.last_span ? writer->highest_span
+                                                          : writer->chunk.last_span;
+}
+
+int writer_add_recording(struct writer *writer, struct recording *recording)
+{
+    uint32_t known_run = find_run(writer, recording->run_name);
+
+    recording->run = known_run ? known_run
+                               : (uint32_t)database_insert(writer->database, SQL_INSERT_RUN,
+                                                           PARAMETERS(STRING(recording->run_name)));
+    recording->span_base = writer_span_base(writer);
+    recording->id =
+        recording->channel.at
+            ? 0
+            : database_run(writer->database, SQL_FIND_IMPORT,
+                           PARAMETERS(INTEGER(recording->run), STRING(recording->host)));
+    if (!recording->id)
+        recording->id = database_insert(
+            writer->database, SQL_INSERT_RECORDING,
+            PARAMETERS(
+                INTEGER(recording->run), STRING(recording->host), INTEGER(recording->started_ns),
+                INTEGER(recording->ended_ns), STRING(recording->channel), STRING(recording->io),
+                STRING(recording->on_full), STRING(recording->clock), INTEGER(recording->span_base),
+                OPTIONAL(recording->retention.age_ns), OPTIONAL(recording->retention.max_bytes)));
+    open_recording(writer, recording);
+    writer->runs.at[recording->run].all_cached |= !known_run;
+    return writer->database->error;
+}
+
+int writer_find_recording(struct writer *writer, struct recording *recording)
+{
+    struct database *database = writer_transaction(writer);
+    sqlite3_stmt *row =
+        database_query(database, SQL_READ_RECORDING, PARAMETERS(INTEGER(recording->id)));
+
+    if (!database_step(database, row))
+        return database->error ? database->error
+                               : fail(ENOENT, "%s: has no recording %lld", database->path,
+                                      (long long)recording->id);
+    recording->run = (uint32_t)column_integer(row, 0);
+    recording->span_base = column_integer(row, 1);
+    recording->loaded = (struct spool_position){column_integer(row, 2), column_integer(row, 3)};
+    recording->finished = column_integer(row, 4);
+    recording->retention =
+        (struct retention){sqlite3_column_int64(row, 5), sqlite3_column_int64(row, 6)};
+    recording->unpaired_chunk = sqlite3_column_int64(row, 7);
+    sqlite3_reset(row);
+    open_recording(writer, recording);
+    return 0;
+}
+
+uint32_t writer_process(struct writer *writer, const struct recording *recording, int64_t serial,
+                        int64_t pid)
+{
+    struct database *database = writer_transaction(writer);
+    const struct parameter key[] = {INTEGER(recording->id), INTEGER(serial), INTEGER(pid)};
+    int64_t id = serial == HT_NO_VALUE ? database_run(database, SQL_FIND_IMPORTED_PROCESS, key, 3)
+                                       : database_run(database, SQL_FIND_PROCESS, key, 2);
+
+    if (!id) {
+        id = id_pool_take(&writer->process_ids);
+        database_run(
+            database, SQL_INSERT_PROCESS,
+            PARAMETERS(INTEGER(recording->id), INTEGER(serial), INTEGER(pid), INTEGER(id)));
+    }
+    array_extend(&writer->tallies, (size_t)id + 1);
+    writer->tallies.at[id].run = recording->run;
+    return (uint32_t)id;
+}
+
+void writer_describe_process(struct writer *writer, uint32_t id, const struct process *process)
+{
+    database_run(writer_transaction(writer), SQL_DESCRIBE_PROCESS,
+                 PARAMETERS(INTEGER(id), INTEGER(process->pid), INTEGER(process->ppid),
+                            STRING(process->command), STRING(process->labels),
+                            INTEGER(process->started_ns), INTEGER(process->ended_ns),
+                            INTEGER(process->expired), INTEGER(process->exited)));
+}
+
+static void write_loss(struct writer *writer, const char *sql, const struct loss *loss)
+{
+    database_run(writer_transaction(writer), sql,
+                 PARAMETERS(INTEGER(loss->process), STRING(loss->cause), INTEGER(loss->count),
+                            INTEGER(loss->is_drop)));
+}
+
+void writer_set_loss(struct writer *writer, const struct loss *loss)
+{
+    write_loss(writer, SQL_SET_LOSS, loss);
+}
+
+void writer_add_loss(struct writer *writer, const struct loss *loss)
+{
+    write_loss(writer, SQL_ADD_LOSS, loss);
+}
+
+void writer_add_source(struct writer *writer, const struct source *source)
+{
+    int64_t id = database_insert(
+        writer_transaction(writer), SQL_INSERT_SOURCE,
+        PARAMETERS(STRING(source->path), INTEGER(source->lines), INTEGER(source->skipped_lines),
+                   INTEGER(source->fingerprint.first_hash), INTEGER(source->fingerprint.lines),
+                   INTEGER(source->fingerprint.hash), INTEGER(source->is_cut)));
+
+    for (size_t i = 0; i < source->first_skipped.count; i++)
+        database_run(writer->database, SQL_INSERT_SKIPPED_LINE,
+                     PARAMETERS(INTEGER(id), INTEGER(source->first_skipped.at[i].line),
+                                STRING(source->first_skipped.at[i].reason)));
+}
+
+bool writer_has_sources(struct writer *writer)
+{
+    return database_run(writer_transaction(writer), SQL_HAS_SOURCES, NO_PARAMETERS);
+}
+
+void writer_find_sources(struct writer *writer, int64_t first_hash, struct known_sources *found)
+{
+    struct database *database = writer_transaction(writer);
+    sqlite3_stmt *row = database_query(database, SQL_FIND_SOURCES, PARAMETERS(INTEGER(first_hash)));
+
+    while (database_step(database, row))
+        *array_push(found) = (struct known_source){
+            column_integer(row, 0), {first_hash, column_integer(row, 1), column_integer(row, 2)}};
+}
+
+void writer_forget_cut_line(struct writer *writer, int64_t source)
+{
+    database_run(writer_transaction(writer), SQL_FORGET_CUT_LINE, PARAMETERS(INTEGER(source)));
+    database_run(writer->database, SQL_UNCOUNT_CUT_LINE, PARAMETERS(INTEGER(source)));
+}
+
+int64_t writer_count_same_recording(struct writer *writer, const struct recording *recording)
+{
+    struct database *database = writer_transaction(writer);
+    sqlite3_stmt *row =
+        database_query(database, SQL_COUNT_SAME_RECORDING,
+                       PARAMETERS(STRING(recording->run_name), STRING(recording->host),
+                                  INTEGER(recording->started_ns), STRING(recording->channel)));
+    int64_t rows = HT_NO_VALUE;
+
+    while (database_step(database, row))
+        rows = column_integer(row, 0);
+    return rows;
+}
+
+void writer_book_tallies(struct writer *writer)
+{
+    struct database *database = writer_transaction(writer);
+
+    for (size_t i = 0; i < writer->tallied.count; i++) {
+        struct tally *tally = &writer->tallies.at[writer->tallied.at[i]];
+
+        database_run(database, SQL_TALLY_PROCESS,
+                     PARAMETERS(INTEGER(writer->tallied.at[i]), INTEGER(tally->counts[ENTRY_EVENT]),
+                                INTEGER(tally->counts[ENTRY_SPAN]),
+                                INTEGER(tally->counts[ENTRY_GAUGE]), INTEGER(tally->earliest_ns),
+                                INTEGER(tally->latest_ns)));
+        if (tally->marks)
+            database_run(database, SQL_FLAG_RUN,
+                         PARAMETERS(INTEGER(tally->run), INTEGER(tally->marks & SHAPE_IS_ADMISSION),
+                                    INTEGER(tally->marks & SHAPE_IS_RESPONSE)));
+        *tally = (struct tally){.run = tally->run};
+    }
+    writer->tallied.count = 0;
+}

@@ -1,0 +1,63 @@
+/* What the three parts of the writer share: its transactions, its origins and its entries. */
+#pragma once
+
+#include "storage/chunk.h"
+#include "storage/expiry.h"
+#include "storage/journal.h"
+#include "storage/settler.h"
+#include "storage/shapes.h"
+#include "storage/writer.h"
+
+/* What a process has added since the last commit. */
+struct tally {
+    uint32_t run;
+    uint8_t marks;
+    int64_t counts[ENTRY_SPAN_END + 1];
+    int64_t earliest_ns;
+    int64_t latest_ns;
+    bool listed;
+};
+
+struct run_state {
+    bool all_cached; /* no request of it is in the trace and not in the cache */
+};
+
+struct writer {
+    struct database *database;
+    enum writer_mode mode;
+    bool in_transaction;
+    struct shapes shapes;
+    struct chunk chunk;
+    struct settler *settler;
+    struct journal journal;
+    struct expiry expiry;
+    struct id_pool thread_ids;
+    struct id_pool process_ids;
+    int64_t first_chunk;
+
+    ARRAY(int64_t) recordings;
+    ARRAY(struct run_state) runs; /* by id */
+    ARRAY(struct tally) tallies;  /* by process id */
+    ARRAY(uint32_t) tallied;
+    struct dictionary requests;
+    struct dictionary threads;
+    int64_t highest_span;
+
+    /* Neighbouring entries mostly share these. */
+    uint32_t last_request;
+    uint32_t last_process;
+    int64_t last_tid;
+    uint32_t last_thread;
+};
+
+/* Begins a transaction unless one is open. */
+struct database *writer_transaction(struct writer *writer);
+
+/* Inserts the staged rows. */
+void writer_flush(struct writer *writer);
+
+/* Adds the tallies to their processes. */
+void writer_book_tallies(struct writer *writer);
+
+void writer_forget_requests(struct writer *writer);
+void writer_forget_threads(struct writer *writer);
