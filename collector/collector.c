@@ -110,14 +110,20 @@ void collector_hurry(struct collector *collector)
     collector->is_hurried = true;
 }
 
+/* After every round, so that it knows each serial number that the spool does. */
+static void guard_terms(struct collector *collector)
+{
+    if (!collector->is_on || !lease_repair(&collector->lease))
+        return;
+    /* Whatever overwrote the terms may have hit the note that other versions leave, too. */
+    atomic_store(&collector->lease.channel.control->turned_away, 0);
+    loader_note(collector->loader, BLIND_CHANNEL_DAMAGED);
+    collector->checked_ns = 0;
+}
+
 static void look_over_channel(struct collector *collector)
 {
-    bool was_overwritten = collector->is_on && lease_repair(&collector->lease);
-
-    /* Whatever overwrote the terms may have hit the note that other versions leave, too. */
-    if (was_overwritten)
-        atomic_store(&collector->lease.channel.control->turned_away, 0);
-    if (roster_repair(collector->drain.roster) || was_overwritten)
+    if (roster_repair(collector->drain.roster))
         loader_note(collector->loader, BLIND_CHANNEL_DAMAGED);
     if (atomic_load(&collector->lease.channel.control->turned_away))
         loader_note(collector->loader, BLIND_OTHER_VERSION);
@@ -188,11 +194,12 @@ unsigned collector_step(struct collector *collector)
     char rings[64];
     int error;
 
+    error = drain_once(collector, now_ns);
+    guard_terms(collector);
     if (now_ns - collector->checked_ns >= CHECK_NS) {
         collector->checked_ns = now_ns;
         look_over_channel(collector);
     }
-    error = drain_once(collector, now_ns);
     is_stalled = error || collector->drain.is_at_limit;
     atomic_store_explicit(&control->stalled, is_stalled, memory_order_relaxed);
     if (is_stalled)
@@ -229,6 +236,7 @@ static int switch_off(struct collector *collector)
 {
     int error;
 
+    guard_terms(collector);
     look_over_channel(collector);
     atomic_store(&collector->lease.channel.control->gate, 0);
     collector->drain.roster->closing = true;

@@ -111,9 +111,9 @@ static int commit(struct loader *loader)
             decoder_note_unknown_loss(loader->decoder, 0, causes[spot]);
     }
     loader->stored_blind_spots = spots;
-    if (writer_expire(loader->writer))
-        decoder_forget_shapes(loader->decoder);
     error = writer_commit(loader->writer, &loader->recording);
+    if (writer_has_swept(loader->writer))
+        decoder_forget_shapes(loader->decoder);
     loader->committed_ns = ht_clock_ns(CLOCK_MONOTONIC);
     loader->has_news = false;
     if (!error && loader->recording.loaded.segment > loader->kept_segment) {
@@ -404,6 +404,9 @@ static int finish(struct loader *loader, int64_t ended_ns)
 {
     int error = catch_up(loader, loader->written, false);
 
+    /* Before the last expiry, since pairs take room too. */
+    if (!error)
+        writer_settle(loader->writer, loader->progress);
     do
         error = error ? error : commit(loader);
     while (!error && writer_is_expiring(loader->writer));

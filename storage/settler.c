@@ -130,6 +130,8 @@ void settler_touch(struct settler *settler, const struct order *requests, int64_
         *array_push(&settler->merged) = old.at[kept];
     settler->waiting = settler->merged;
     settler->merged = old;
+    if (requests->count && now_ns + QUIET_NS < settler->next_due_ns)
+        settler->next_due_ns = now_ns + QUIET_NS;
 }
 
 int64_t settler_next_due_ns(const struct settler *settler)

@@ -20,8 +20,7 @@ void settler_learn(struct settler *settler, struct id_range shapes, struct id_ra
 /* Has it read them all anew, since their ids may have changed their meaning. */
 void settler_forget(struct settler *settler);
 
-/* Notes that requests, given as the keys of a sorted order, changed in a chunk. Settle afterwards.
- */
+/* Notes that requests, given as the keys of a sorted order, changed in a chunk. */
 void settler_touch(struct settler *settler, const struct order *requests, int64_t chunk,
                    int64_t now_ns);
 

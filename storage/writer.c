@@ -113,26 +113,28 @@ int writer_go_live(struct writer *writer, const struct recording *recording,
     return writer->database->error;
 }
 
-bool writer_expire(struct writer *writer)
+/* This comes last in a transaction, so that nothing is added to what has been measured. */
+static void expire(struct writer *writer)
 {
     CLEANUP(order_free) struct order cut = {0};
     struct expiry_outcome outcome = {.cut = &cut};
 
-    if (!writer->expiry.database)
-        return false;
-    writer_flush(writer);
-    writer_book_tallies(writer);
     expiry_run(&writer->expiry, &writer->chunk, &outcome);
     if (outcome.has_swept)
         load_dictionaries(writer);
+    writer->has_swept = outcome.has_swept;
     if (!outcome.has_expired)
-        return false;
+        return;
     writer_forget_requests(writer);
     order_sort(&cut);
     chunk_note_touched(&writer->chunk, &cut);
     /* As if long ago: there is nothing to wait for. */
     settler_touch(writer->settler, &cut, writer->chunk.id, 0);
-    return outcome.has_swept;
+}
+
+bool writer_has_swept(const struct writer *writer)
+{
+    return writer->has_swept;
 }
 
 bool writer_is_expiring(const struct writer *writer)
@@ -144,6 +146,7 @@ int writer_commit(struct writer *writer, const struct recording *recording)
 {
     writer_flush(writer);
     writer_book_tallies(writer);
+    expire(writer);
     database_run(writer->database, SQL_SAVE_POSITION,
                  PARAMETERS(INTEGER(recording->id), INTEGER(recording->loaded.segment),
                             INTEGER(recording->loaded.offset),
@@ -168,15 +171,22 @@ struct journal *writer_journal(struct writer *writer)
     return &writer->journal;
 }
 
+void writer_settle(struct writer *writer, const struct progress *progress)
+{
+    writer_flush(writer);
+    if (writer->mode == WRITER_LIVE)
+        settler_settle_quiet(writer->settler, INT64_MAX, progress);
+    else
+        settler_settle_since(writer->settler, writer->first_chunk, progress);
+}
+
 int writer_finish(struct writer *writer, int64_t ended_ns, bool with_pairing,
                   const struct progress *progress)
 {
     writer_flush(writer);
     writer_book_tallies(writer);
-    if (with_pairing && writer->mode == WRITER_LIVE)
-        settler_settle_quiet(writer->settler, INT64_MAX, progress);
-    else if (with_pairing)
-        settler_settle_since(writer->settler, writer->first_chunk, progress);
+    if (with_pairing)
+        writer_settle(writer, progress);
     /* What is left are ends whose begins were lost, and are counted as such. */
     database_run(writer->database, SQL_DELETE_ALL_EARLY_ENDS, NO_PARAMETERS);
     for (size_t i = 0; i < writer->recordings.count; i++)

@@ -77,15 +77,18 @@ int writer_go_live(struct writer *writer, const struct recording *recording,
 /* When the entries that follow were collected; retention goes by this, not by their own times. */
 void writer_set_clock(struct writer *writer, int64_t clock_ns);
 
-/* Deletes what retention no longer covers. If it returns true, the shape ids that the writer has
- * given out no longer hold, nor do the ids of processes that have ended. */
-bool writer_expire(struct writer *writer);
+/* Deletes what retention no longer covers, and commits the rows together with the position in the
+ * spool that they came from. */
+int writer_commit(struct writer *writer, const struct recording *recording);
 
-/* Whether that left work for the next transaction. */
+/* Whether the last commit made void the ids of shapes, and of processes that have ended. */
+bool writer_has_swept(const struct writer *writer);
+
+/* Whether it left more to expire. */
 bool writer_is_expiring(const struct writer *writer);
 
-/* Commits the rows together with the position in the spool that they came from. */
-int writer_commit(struct writer *writer, const struct recording *recording);
+/* Pairs every request that has changed, quiet or not. */
+void writer_settle(struct writer *writer, const struct progress *progress);
 
 /* When there will next be something to pair or to expire, on CLOCK_MONOTONIC, or INT64_MAX. */
 int64_t writer_next_due_ns(const struct writer *writer);

@@ -26,6 +26,7 @@ struct writer {
     struct database *database;
     enum writer_mode mode;
     bool in_transaction;
+    bool has_swept;
     struct shapes shapes;
     struct chunk chunk;
     struct settler *settler;

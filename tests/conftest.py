@@ -3,9 +3,11 @@
 import os
 import signal
 import subprocess
+import uuid
+from pathlib import Path
 
 import pytest
-from product import HOPTRACE, PATIENCE_S, SHM, WORKER, leak_checked
+from product import HOPTRACE, PATIENCE_S, SHM, WORKER, leak_checked, run
 
 # A job in the background, or under nohup, would hand these down as ignored.
 for number in (signal.SIGINT, signal.SIGHUP):
@@ -21,6 +23,20 @@ def isolation(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     for name in ("CHANNEL", "RUN", "LABELS", "STAGE"):
         monkeypatch.delenv(f"HOPTRACE_{name}", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def deadline():
+    """Ends a test that waits for a line which never comes."""
+
+    def give_up(number, frame):
+        pytest.fail("the test hangs")
+
+    previous = signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(6 * PATIENCE_S)
+    yield
+    signal.alarm(0)
+    signal.signal(signal.SIGALRM, previous)
 
 
 @pytest.fixture
@@ -44,6 +60,14 @@ class Process(subprocess.Popen):
     def answer(self):
         return {"on\n": True, "off\n": False}[self.stdout.readline()]
 
+    def stop(self):
+        self.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOWAIT)
+
+    def await_message(self, text):
+        while text not in (line := self.stderr.readline()):
+            assert line, f"it ended without saying: {text}"
+
     def finish(self, number=None, status=0):
         if number:
             self.send_signal(number)
@@ -62,7 +86,7 @@ def start(channel):
         return started[-1]
 
     yield start
-    for process in started:
+    for process in reversed(started):
         process.kill()
         with process:
             pass
@@ -70,18 +94,20 @@ def start(channel):
 
 @pytest.fixture
 def worker(start, channel):
-    def worker(*words):
-        return start(WORKER, *(words or ["obey"]), env={**os.environ, "HOPTRACE_CHANNEL": channel})
+    def worker(*words, on=(), program=WORKER):
+        environment = {**os.environ, "HOPTRACE_CHANNEL": channel}
+        return start(*on, program, *(words or ["obey"]), env=environment)
 
     return worker
 
 
 @pytest.fixture
 def collect(start, channel):
-    def collect(*options):
-        process = start(HOPTRACE, "collect", "--channel", channel, *options, env=leak_checked())
-        while "recording channel" not in (line := process.stderr.readline()):
-            assert line, "the collector did not start"
+    def collect(*options, on=()):
+        process = start(
+            *on, HOPTRACE, "collect", "--channel", channel, *options, env=leak_checked()
+        )
+        process.await_message("recording channel")
         return process
 
     return collect
@@ -91,3 +117,47 @@ def collect(start, channel):
 def io(request):
     """Both back ends. c/test_collect.py checks that auto is io_uring wherever the kernel has it."""
     return f"--io={request.param}"
+
+
+class Host(tuple):
+    """The words that run a command with another /dev/shm, boot id and mounts."""
+
+    def path(self, path):
+        """Where this process finds what that host has at the path."""
+        return Path(f"/proc/{self.pid}/root{Path(path).absolute()}")
+
+    def cli(self, *words, **options):
+        return run(*self, HOPTRACE, *words, **options)
+
+    def mount_disk(self, folder, size):
+        os.mkdir(folder)
+        run(*self, "mount", "-t", "tmpfs", "-o", f"size={size}", "disk", folder)
+
+    def fill(self, folder):
+        filler = self.path(folder) / "filler"
+        with filler.open("ab", buffering=0) as file, pytest.raises(OSError, match="No space left"):
+            file.writelines(iter(lambda: bytes(4096), None))
+        return filler
+
+
+@pytest.fixture
+def new_host(start):
+    def new_host(shm="64M"):
+        boot_id = Path(f".boot-{uuid.uuid4()}")
+        boot_id.write_text(boot_id.name.removeprefix(".boot-") + "\n")
+        script = (
+            f"mount -t tmpfs -o size={shm} shm /dev/shm; "
+            f"mount --bind {boot_id} /proc/sys/kernel/random/boot_id; echo ready; exec cat"
+        )
+        holder = start("unshare", "--mount", "sh", "-ec", script)
+        assert holder.stdout.readline() == "ready\n", holder.stderr.read()
+        host = Host(("nsenter", f"--target={holder.pid}", "--mount", "--wd"))
+        host.pid = holder.pid
+        return host
+
+    return new_host
+
+
+@pytest.fixture
+def host(new_host):
+    return new_host()

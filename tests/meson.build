@@ -1,19 +1,25 @@
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
-    foreach name : ['batch', 'containers', 'json', 'quantity', 'record', 'ring', 'spool',
-                    'statistics', 'timebase']
+    foreach name : ['batch', 'containers', 'json', 'quantity', 'record', 'ring', 'ring_model',
+                    'spool', 'statistics', 'timebase']
         test(name,
              executable('test_' + name, 'unit/test_@0@.c'.format(name),
-                        dependencies: [tools, collector, cmocka]),
+                        dependencies: [tools, collector, hoptrace_dep, cmocka]),
              timeout: 120)
     endforeach
     executable('worker', 'programs/worker.c', dependencies: [hoptrace_dep, system])
     executable('worker-static', 'programs/worker.c', link_with: libhoptrace_static,
                include_directories: include_directories('../client'), dependencies: system)
     executable('counter', 'programs/counter.c', dependencies: [hoptrace_dep, system])
+    executable('crowd', 'programs/crowd.c', dependencies: hoptrace_dep)
+    fuse = dependency('fuse3', required: false, include_type: 'system')
+    if fuse.found()
+        executable('remote-fs', 'programs/remote_fs.c', dependencies: fuse)
+    endif
     executable('without-io-uring', 'programs/without_io_uring.c')
     executable('two_stages', '../docs/examples/two_stages.c', dependencies: hoptrace_dep)
 endif
 if get_option('bench')
     subdir('bench')
 endif
+subdir('fuzz')

@@ -15,6 +15,7 @@ BUILD = Path(os.environ.get("HOPTRACE_BUILD", ROOT / "build/main"))
 HOPTRACE = BUILD / "tools/hoptrace"
 WORKER = BUILD / "tests/worker"
 COUNTER = BUILD / "tests/counter"
+CROWD = BUILD / "tests/crowd"
 SHM = Path("/dev/shm")
 START_NS = 1_790_000_000_000_000_000
 PATIENCE_S = 90

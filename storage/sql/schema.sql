@@ -27,6 +27,8 @@ CREATE TABLE _recording ( -- one collector's share of a run, or what was importe
     finished INTEGER NOT NULL DEFAULT 0
 );
 
+CREATE INDEX _recording_by_run ON _recording (run, host);
+
 CREATE TABLE _process (
     id INTEGER PRIMARY KEY,
     recording INTEGER NOT NULL,

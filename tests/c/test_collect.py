@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import signal
+import socket
 import sqlite3
 from pathlib import Path
 
@@ -139,3 +140,12 @@ def test_the_run_id_comes_from_the_environment(environment, expected):
     trace = f"{os.uname().nodename}.db"
     assert column("SELECT run_id FROM runs ORDER BY started_ns", trace=trace) == expected
     assert rows("SELECT DISTINCT host FROM runs", trace=trace) == [(os.uname().nodename,)]
+
+
+def test_a_collector_tells_systemd_once_it_records(start, worker, channel):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind("notify")
+        environment = {**os.environ, "NOTIFY_SOCKET": "notify"}
+        start(HOPTRACE, "collect", "--channel", channel, env=environment)
+        assert manager.recv(100) == b"READY=1"
+        assert worker().ask(1)

@@ -41,8 +41,8 @@ def test_wait_mode_outlasts_a_pause(collect, worker, io):
     assert value("SELECT dropped FROM processes") == 0
 
 
-def test_wait_mode_gives_up_on_a_stopped_collector(collect, worker):
-    collector = collect("--shm-budget=256K", "--on-full=wait")
+def test_wait_mode_gives_up_on_a_stopped_collector(collect, worker, io):
+    collector = collect(io, "--shm-budget=256K", "--on-full=wait")
     collector.send_signal(signal.SIGSTOP)
     assert worker().ask(100_000)
     collector.send_signal(signal.SIGCONT)

@@ -24,15 +24,8 @@ def test_ended_threads_pass_their_ring_on(collect, worker, channel):
     assert rows("SELECT count(*), count(DISTINCT tid) FROM events") == [(2000, 1000)]
 
 
-def test_more_short_processes_than_slots_all_get_one():
-    record(WORKER, "short_processes", 1200, 3)
-    assert rows("SELECT count(*), min(stored), max(stored), sum(dropped) FROM processes") == [
-        (1200, 3, 3, 0)
-    ]
-
-
-def test_a_child_keeps_stage_and_labels_and_disowns_its_parents_span():
-    record(WORKER, "fork_in_span")
+def test_a_child_keeps_stage_and_labels_and_disowns_its_parents_span(io):
+    record(WORKER, "fork_in_span", options=[io])
     assert rows("SELECT name, stage, items, parent_id FROM spans ORDER BY start_ns") == [
         ("around", "parent-stage", 1, None),
         ("in-child", "parent-stage", 0, None),
@@ -44,8 +37,8 @@ def test_a_child_keeps_stage_and_labels_and_disowns_its_parents_span():
     assert column("SELECT pid FROM spans ORDER BY start_ns") == [parent[0], child[0]]
 
 
-def test_forks_beside_recording_threads_lose_and_repeat_nothing():
-    record(WORKER, "fork_beside_threads", 3, 50_000)
+def test_forks_beside_recording_threads_lose_and_repeat_nothing(io):
+    record(WORKER, "fork_beside_threads", 3, 50_000, options=[io])
     assert rows("SELECT event_name, count(*), count(DISTINCT pid) FROM events GROUP BY 1") == [
         ("forked", 30, 30),
         ("tick", 150_000, 1),

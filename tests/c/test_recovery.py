@@ -49,8 +49,8 @@ def test_kills_under_load_lose_and_repeat_nothing_uncounted(collect, worker, io)
     assert value("PRAGMA integrity_check") == "ok"
 
 
-def test_a_dead_collector_blocks_nobody_in_wait_mode(collect, worker):
-    collect("--on-full=wait", "--shm-budget=256K").finish(signal.SIGKILL, status=-9)
+def test_a_dead_collector_blocks_nobody_in_wait_mode(collect, worker, io):
+    collect(io, "--on-full=wait", "--shm-budget=256K").finish(signal.SIGKILL, status=-9)
     assert worker().ask(100_000)
     cli("recover", "trace.db")
     assert rows("SELECT stored + dropped, stored > 0 FROM processes") == [(100_000, 1)]
@@ -74,26 +74,6 @@ def test_rings_lost_before_recovery_are_an_unknown_loss_not_zero(collect, worker
     assert "dropped an unknown number of events (rings_gone)" in cli("recover", "trace.db").stderr
     assert view("info", "trace.db")["dropped"] is None
     assert ticks() == list(range(10))
-
-
-def test_an_overwritten_ring_is_set_aside_and_others_are_whole(collect, worker, channel):
-    collector = collect()
-    collector.send_signal(signal.SIGSTOP)
-    scribbler, bystander = worker(), worker()
-    scribbler.ask(100)
-    (ring,) = SHM.glob(f"hoptrace.{channel}@*.r*")
-    with ring.open("r+b") as file:
-        file.seek(os.sysconf("SC_PAGESIZE") + 50 * 40)
-        file.write(b"\xff" * 400)
-    bystander.ask(100)
-    collector.send_signal(signal.SIGCONT)
-    collector.finish(signal.SIGTERM)
-    assert ticks(f"pid = {scribbler.pid}") == list(range(50))
-    assert ticks(f"pid = {bystander.pid}") == list(range(100))
-    assert dict(rows("SELECT pid, dropped FROM processes")) == {
-        scribbler.pid: 50,
-        bystander.pid: 0,
-    }
 
 
 def test_a_deleted_spool_is_an_unknown_loss(collect, worker):

@@ -210,6 +210,26 @@ static void killed(void)
     raise(SIGKILL);
 }
 
+static void hung(void)
+{
+    hoptrace_span span = hoptrace_begin(N("stuck"), "r1");
+
+    obey();
+    hoptrace_end(span, 1, NULL, 0);
+}
+
+/* Every event is of one request. */
+static void long_request(void)
+{
+    hoptrace_name stage = N("a");
+
+    hoptrace_set_stage("a");
+    for (long i = 0; i < first_number; i++) {
+        hoptrace_sent(stage, "long", i, NULL, 0);
+        hoptrace_received(stage, "long", i, NULL, 0);
+    }
+}
+
 static void *end_elsewhere(void *span)
 {
     hoptrace_end(*(hoptrace_span *)span, 1, NULL, 0);
@@ -348,6 +368,8 @@ int main(int argc, char **argv)
         SCENARIO(fork_beside_threads),
         SCENARIO(then_exec),
         SCENARIO(killed),
+        SCENARIO(hung),
+        SCENARIO(long_request),
         SCENARIO(ends_in_other_threads),
         SCENARIO(end_before_begin),
         SCENARIO(overlapping_spans),

@@ -56,6 +56,8 @@ static int compare(struct writer *writer, struct lines *lines, struct known_sour
             *array_push(&matches) = known->at[next].id;
         }
     }
+    while (result == LINES_END && lines->input.is_cut && matches.count)
+        writer_forget_cut_line(writer, matches.at[--matches.count]);
     array_free(&matches);
     return result < 0 ? result : 0;
 }
