@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 
 import lttng
+import service
 import synthetic
 from harness import (
     EMIT,
@@ -166,5 +167,14 @@ def views(folder, options):
 
 MEASURES = {
     measure.__name__: measure
-    for measure in (c_calls, python_calls, burst, steady, visibility, views)
+    for measure in (
+        c_calls,
+        python_calls,
+        burst,
+        steady,
+        visibility,
+        views,
+        service.idle,
+        service.long_run,
+    )
 }

@@ -144,3 +144,10 @@ def test_a_pool_from_one_block_is_recorded_in_the_next(method):
     channel = run(sys.executable, script).stdout.strip()
     assert column("SELECT event_name FROM events ORDER BY 1") == ["a", "b"]
     wait_until(lambda: not list(SHM.glob(f"hoptrace.{channel}*")))
+
+
+def test_a_script_can_bound_its_trace():
+    with hoptrace.record("trace.db", retain=90, max_size="1G", spool_limit=8 << 20) as trace:
+        pass
+    (recording,) = trace.info()["runs"]
+    assert (recording["retain_ms"], recording["max_bytes"]) == (90_000, 1 << 30)

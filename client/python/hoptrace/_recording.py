@@ -74,6 +74,9 @@ def record(
     on_full: Literal["drop", "wait"] | None = None,
     shm_budget: int | str | None = None,
     io: Literal["auto", "uring", "poll"] | None = None,
+    retain: float | str | None = None,
+    max_size: int | str | None = None,
+    spool_limit: int | str | None = None,
 ) -> Iterator[Trace]:
     """Records this process, and those started within the block, as a new run of the trace.
 
@@ -81,6 +84,7 @@ def record(
     """
     output = os.path.abspath(os.path.expanduser(path))
     options = {"run": run, "on_full": on_full, "shm_budget": shm_budget, "io": io}
+    options |= {"retain": retain, "max_size": max_size, "spool_limit": spool_limit}
     previous = os.environ.get("HOPTRACE_CHANNEL") or None
     with (
         _channel() as channel,

@@ -1,0 +1,94 @@
+"""The measures of a collector that is left running: idle, and over 100 M events."""
+
+import contextlib
+import os
+import re
+import sqlite3
+import subprocess
+import time
+from pathlib import Path
+
+from harness import BUILD, EMIT, HOPTRACE, Result, fresh, totals
+
+IDLE_SECONDS = 20
+EVENTS = 100_000_000
+
+
+@contextlib.contextmanager
+def collector(trace, *options):
+    """Yields the process, and the environment for its workers."""
+    environment = {**os.environ, "HOPTRACE_CHANNEL": f"bench-{os.getpid()}"}
+    words = [HOPTRACE, "collect", "-o", fresh(trace), *options]
+    with subprocess.Popen(words, env=environment, stderr=subprocess.PIPE) as process:
+        process.stderr.readline()
+        try:
+            yield process, environment
+        finally:
+            process.terminate()
+
+
+def cpu_seconds(process):
+    threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+
+
+def idle(folder, options):
+    for io, workers in (("uring", 1), ("poll", 1), ("uring", 168), ("poll", 168)):
+        pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+        crowd = [BUILD / "tests/crowd", str(workers), "1", "0"]
+        with (
+            collector(folder / "idle.db", f"--io={io}", "--retain=1h") as (process, environment),
+            subprocess.Popen(crowd, env=environment, **pipes) as job,
+        ):
+            job.stdout.readline()
+            time.sleep(3)
+            before = cpu_seconds(process)
+            time.sleep(IDLE_SECONDS)
+            percent = 100 * (cpu_seconds(process) - before) / IDLE_SECONDS
+        name = f"Idle, {io}, {workers} worker{'s' * (workers > 1)}"
+        yield Result(name, f"{percent:.2f} % of a core", target="< 0.5 %", met=percent < 0.5)
+
+
+def peak_mib(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+
+def watch(trace, process):
+    """The collector's peak memory and the time at 10 M and at 100 M events, and the largest file."""
+    start, points, largest = time.perf_counter(), [], 0
+    with contextlib.closing(sqlite3.connect(trace)) as reader:
+        for mark in (EVENTS // 10, EVENTS):
+            query = "SELECT total(stored + dropped + expired) FROM processes"
+            while reader.execute(query).fetchall()[0][0] < mark:
+                largest = max(largest, trace.stat().st_size)
+                time.sleep(0.1)
+            points.append((peak_mib(process), time.perf_counter() - start))
+    return points, largest
+
+
+def long_run(folder, options):
+    trace = folder / "long.db"
+    for name, bound in (("unbounded", []), ("--max-size 256M", ["--max-size=256M"])):
+        with (
+            collector(trace, "--on-full=wait", *bound) as (process, environment),
+            subprocess.Popen(
+                [EMIT, "1", str(EVENTS), "sent"], env=environment, stdout=subprocess.PIPE
+            ),
+        ):
+            ((early_mib, _), (late_mib, seconds)), largest = watch(trace, process)
+        found = totals(trace)
+        if found["dropped"] != 0 or found["events"] + found["expired"] != EVENTS:
+            raise SystemExit(f"bench: the run dropped {found['dropped']} events")
+        yield Result(f"100 M events, {name}", f"{EVENTS / seconds / 1e6:.2f} M/s")
+        yield Result(
+            "... collector's peak",
+            f"{late_mib:.0f} MiB",
+            f"at 10 M {early_mib:.0f} MiB",
+            f"{late_mib / early_mib:.2f} x",
+            "<= 1.1 x",
+            late_mib <= 1.1 * early_mib,
+        )
+        if bound:
+            size = f"{largest / 2**20:.0f} MiB"
+            yield Result("... largest trace", size, target="<= 256 MiB", met=largest <= 256 << 20)
