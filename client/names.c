@@ -144,7 +144,7 @@ static const char *unescape(const char *at, const char *stops, char *text)
 
 unsigned ht_names_label_list(const char *list)
 {
-    char key[HT_NAME_MAX_BYTES + 2];
+    char key[HT_NAME_MAX_BYTES + 2] = "";
     char value[HT_NAME_MAX_BYTES + 2];
     unsigned lost = 0;
 

@@ -278,7 +278,7 @@ static int read_groups(struct group *group, int64_t total, request_visitor *visi
     while (!result && database_step(group->database, row)) {
         struct member member = {.id = sqlite3_column_int64(row, 0)};
 
-        if (member.id != last_id) {
+        if (member.id != last_id || !group->members.count) {
             last_id = member.id;
             member.continues = continues_last_member(group, column_text(row, 2));
             if (!member.continues &&

@@ -55,7 +55,7 @@ def peak_mib(process):
 
 
 def watch(trace, process):
-    """The collector's peak memory and the time at 10 M and at 100 M events, and the largest file."""
+    """Peak memory and the time, at 10 M and at 100 M events; and the largest file."""
     start, points, largest = time.perf_counter(), [], 0
     with contextlib.closing(sqlite3.connect(trace)) as reader:
         for mark in (EVENTS // 10, EVENTS):

@@ -136,7 +136,8 @@ def test_names_threads_and_requests_that_have_expired_make_room():
         import threading, hoptrace
         def work(first):
             for n in range(first, first + 10):
-                hoptrace.mark(f"name-{n % 1000}", stage=f"stage-{n // 1000}", request_id=n, metadata={"n": n})
+                with hoptrace.stage(f"stage-{n // 1000}"):
+                    hoptrace.mark(f"name-{n % 1000}", request_id=n, metadata={"n": n})
         for first in range(0, 300_000, 10):
             thread = threading.Thread(target=work, args=[first])
             thread.start()

@@ -1,4 +1,4 @@
-"""Runs the libFuzzer targets from seeds that the product itself writes. Corpora stay in build/fuzz."""
+"""Runs the libFuzzer targets from seeds that the product itself writes."""
 
 import argparse
 import gzip
@@ -19,7 +19,8 @@ NAMES, RECORDS = 3, 4
 PYTHON_WORKER = """
 import hoptrace
 hoptrace.set_labels(rank=1, model="m")
-with hoptrace.request("r"), hoptrace.span("s", metadata={"a": [1, -2.5, None, {"b": b"c", 3: 10**30}]}):
+nested = {"a": [1, -2.5, None, {"b": b"c", 3: 10**30}]}
+with hoptrace.request("r"), hoptrace.span("s", metadata=nested):
     hoptrace.mark("x_start", metadata={"chunk_id": "one", "nan": float("nan"), "text": "\\u20ac"})
     hoptrace.mark("x_end")
 """

@@ -127,15 +127,13 @@ static const struct option_row {
     "2031-05-17T14:30:00, nanoseconds since 1970, +5s from the start, or 5m before the end"
 
 /* These return what was expected, if the value is not that. */
-static const char *parse_disk_size(const char *text, int64_t *size)
+static const char *parse_disk_size(const char *text, int64_t least_bytes, int64_t *size)
 {
     uint64_t bytes;
     bool is_valid = parse_size(text, &bytes);
 
     *size = (int64_t)bytes;
-    return is_valid && *size >= RETENTION_MIN_BYTES && *size >= SPOOL_LIMIT_MIN_BYTES
-               ? NULL
-               : "a size of 4M or more, such as 10G";
+    return is_valid && *size >= least_bytes ? NULL : "a size of 4M or more, such as 10G";
 }
 
 static const char *set_recording_option(struct arguments *arguments, enum option_id id,
@@ -167,14 +165,14 @@ static const char *set_recording_option(struct arguments *arguments, enum option
                    ? NULL
                    : "a size of 256K or more, such as 64M";
     case OPTION_SPOOL_LIMIT:
-        return parse_disk_size(value, &collector->spool_limit_bytes);
+        return parse_disk_size(value, SPOOL_LIMIT_MIN_BYTES, &collector->spool_limit_bytes);
     case OPTION_RETAIN:
         return parse_duration(value, &collector->retention.age_ns) &&
                        collector->retention.age_ns >= HT_SECOND
                    ? NULL
                    : "a duration of 1s or more, such as 30m or 1h";
     case OPTION_MAX_SIZE:
-        return parse_disk_size(value, &collector->retention.max_bytes);
+        return parse_disk_size(value, RETENTION_MIN_BYTES, &collector->retention.max_bytes);
     case OPTION_IO:
         collector->io = (enum io_choice)choice;
         return NULL;

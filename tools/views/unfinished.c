@@ -126,10 +126,12 @@ static struct text describe_path(const struct unfinished *unfinished, const stru
         work = parent ? &unfinished->spans.at[parent - 1] : NULL;
     }
     path->count = 0;
-    buffer_add(path, work ? TEXT("... > ") : TEXT(""));
+    if (work)
+        buffer_add(path, TEXT("... > "));
     while (count-- > 0) {
-        buffer_add(path, trace_text(trace, trace_shape(trace, chain[count]->shape)->name));
-        buffer_add(path, count ? TEXT(" > ") : TEXT(""));
+        buffer_printf(path, "%s%s",
+                      trace_text(trace, trace_shape(trace, chain[count]->shape)->name).at,
+                      count ? " > " : "");
     }
     return request;
 }

@@ -83,8 +83,15 @@ def record(
     The options are those of ``hoptrace record``. The trace is complete when the block ends.
     """
     output = os.path.abspath(os.path.expanduser(path))
-    options = {"run": run, "on_full": on_full, "shm_budget": shm_budget, "io": io}
-    options |= {"retain": retain, "max_size": max_size, "spool_limit": spool_limit}
+    options = {
+        "run": run,
+        "on_full": on_full,
+        "shm_budget": shm_budget,
+        "io": io,
+        "retain": retain,
+        "max_size": max_size,
+        "spool_limit": spool_limit,
+    }
     previous = os.environ.get("HOPTRACE_CHANNEL") or None
     with (
         _channel() as channel,
