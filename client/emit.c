@@ -1,6 +1,7 @@
 /* The recording calls: each is the one inlined encoder, specialised by the compiler. */
 #define HOPTRACE_NO_INLINE
 #include "client/thread.h"
+#include "proto/hash.h"
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
@@ -68,6 +69,19 @@ static size_t fitting_bytes(const char *text, size_t limit, uint8_t *flags)
     return bytes;
 }
 
+/* Ends what was kept of a long request id with a hash of the whole, which keeps such ids apart. */
+__attribute__((cold)) static void end_with_hash(unsigned char *kept, size_t bytes, const char *id)
+{
+    uint64_t hash = ht_hash(0, id, strlen(id));
+    unsigned char *at = kept + bytes;
+
+    for (int digit = 0; digit < 16; digit++, hash >>= 4)
+        *--at = (unsigned char)"0123456789abcdef"[hash & 15];
+    *--at = '#';
+    for (int dots = 0; dots < 3 || (dots < 6 && (id[at - kept] & 0xc0) == 0x80); dots++)
+        *--at = '.';
+}
+
 HT_INLINE unsigned char *put_metadata(unsigned char *at, size_t room_bytes,
                                       const struct hoptrace_record *record, uint8_t *flags)
 {
@@ -127,10 +141,13 @@ HT_INLINE unsigned char *put_batch(unsigned char *at, size_t room_bytes,
         const char *member = record->request_ids[i];
         size_t bytes = member ? fitting_bytes(member, HT_REQUEST_ID_MAX_BYTES, flags) : 0;
 
-        if (bytes && sizeof(struct ht_detail) + bytes > (size_t)(end - at))
+        if (bytes && sizeof(struct ht_detail) + bytes > (size_t)(end - at)) {
             *flags |= HT_RECORD_CUT;
-        else if (bytes)
+        } else if (bytes) {
             at = ht_detail_put(at, HT_DETAIL_MEMBER, 0, member, bytes);
+            if (member[bytes])
+                end_with_hash(at - bytes, bytes, member);
+        }
     }
     return at;
 }
@@ -286,6 +303,8 @@ HT_INLINE hoptrace_span emit(const struct hoptrace_record *record, uint64_t ende
     span = put_words(thread, record, ended_id, (uint64_t *)(header + 1));
     at = (unsigned char *)(header + 1) + 8 * ht_record_words(record->kind);
     copy_short(at, record->request_id, request_bytes);
+    if (UNLIKELY(flags & HT_RECORD_CUT) && request_bytes && record->request_id[request_bytes])
+        end_with_hash(at, request_bytes, record->request_id);
     at += request_bytes;
     if (record->device)
         at = ht_detail_put(at, HT_DETAIL_DEVICE, (uint16_t)record->device, "", 0);

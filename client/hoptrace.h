@@ -68,6 +68,9 @@ HOPTRACE_API void hoptrace_set_label(const char *key, const char *value);
 /* Takes the form of HOPTRACE_LABELS, "replica=0,model=tts", where numbers keep their type. */
 HOPTRACE_API void hoptrace_set_labels(const char *list);
 
+/* Call it before _exit, or reports will say that the process died. exit() needs no such call. */
+HOPTRACE_API void hoptrace_exiting(void);
+
 HOPTRACE_API hoptrace_attr hoptrace_int(hoptrace_name key, int64_t value);
 HOPTRACE_API hoptrace_attr hoptrace_double(hoptrace_name key, double value);
 HOPTRACE_API hoptrace_attr hoptrace_text(hoptrace_name key, const char *value);

@@ -356,15 +356,22 @@ __attribute__((constructor(102))) static void start(void)
         ht_process_attach(channel);
 }
 
+void hoptrace_exiting(void)
+{
+    struct ht_slot *slot = atomic_load(&process.slot);
+
+    if (slot && atomic_load(&process.session) == ht_process_session())
+        atomic_store(&slot->exited_ns, ht_clock_ns(CLOCK_REALTIME));
+}
+
 /* Nothing needs flushing. While a collector records, other threads may go on to the very end. */
 __attribute__((destructor(101))) static void stop(void)
 {
     if (ht_local.busy) /* exit() from a signal handler: this thread may hold the lock */
         return;
     ht_process_lock();
-    if (is_seated())
-        atomic_store(&process.seat.slot->exited_ns, ht_clock_ns(CLOCK_REALTIME));
-    else if (!ht_process_session())
+    hoptrace_exiting();
+    if (!ht_process_session())
         detach();
     ht_process_unlock();
 }

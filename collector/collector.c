@@ -12,6 +12,7 @@
 #define CHECK_NS (200 * HT_MS)
 /* Stalls that are closer together than this get one warning. */
 #define STALL_GAP_NS (60 * HT_SECOND)
+#define LEAST_DEFAULT_SPOOL_BYTES (INT64_C(256) << 20)
 #define DEFAULT_SPOOL_LIMIT_BYTES (INT64_C(4) << 30)
 
 enum {
@@ -29,15 +30,16 @@ static void free_collector(struct collector *collector)
     free(collector);
 }
 
-/* Who bounds the trace wants the disk bounded, so the spool is then no larger. */
+/* Who bounds the trace wants the disk bounded; but a burst still needs somewhere to wait. */
 static int64_t spool_limit_of(const struct collector_options *options)
 {
     int64_t trace_bytes = options->retention.max_bytes;
 
     if (options->spool_limit_bytes)
         return options->spool_limit_bytes;
-    return trace_bytes && trace_bytes < DEFAULT_SPOOL_LIMIT_BYTES ? trace_bytes
-                                                                  : DEFAULT_SPOOL_LIMIT_BYTES;
+    if (!trace_bytes || trace_bytes > DEFAULT_SPOOL_LIMIT_BYTES)
+        return DEFAULT_SPOOL_LIMIT_BYTES;
+    return trace_bytes > LEAST_DEFAULT_SPOOL_BYTES ? trace_bytes : LEAST_DEFAULT_SPOOL_BYTES;
 }
 
 static int new_collector(struct collector **result, const struct collector_options *options)
@@ -72,6 +74,7 @@ static void switch_on(struct collector *collector)
     if (collector->lease.bell_fd >= 0)
         collector->bell_bit = io_watch(&collector->io, collector->lease.bell_fd);
     collector->active_ns = ht_clock_ns(CLOCK_MONOTONIC);
+    stat(collector->options.trace_path, &collector->trace_file);
     collector->is_on = true;
 }
 
@@ -133,6 +136,23 @@ static void look_over_channel(struct collector *collector)
     loader_note(collector->loader, BLIND_CHANNEL_GONE);
     collector->options.notice("warning: the channel's file was deleted from " HT_SHM_DIRECTORY
                               ", so new workers are not recorded; restart the collector");
+}
+
+static bool is_gone(const char *path, const struct stat *was)
+{
+    struct stat status;
+
+    return stat(path, &status) < 0 ? errno == ENOENT : was && status.st_ino != was->st_ino;
+}
+
+static void look_over_files(struct collector *collector)
+{
+    /* A shared file system need not keep a file's number. */
+    const struct stat *was =
+        collector->spool.filesystem.shared_kind ? NULL : &collector->trace_file;
+
+    collector->lost_files |= collector->is_on && (is_gone(collector->options.trace_path, was) ||
+                                                  is_gone(collector->spool.path, NULL));
 }
 
 static bool is_idle(const struct collector *collector, int64_t now_ns)
@@ -199,6 +219,7 @@ unsigned collector_step(struct collector *collector)
     if (now_ns - collector->checked_ns >= CHECK_NS) {
         collector->checked_ns = now_ns;
         look_over_channel(collector);
+        look_over_files(collector);
     }
     is_stalled = error || collector->drain.is_at_limit;
     atomic_store_explicit(&control->stalled, is_stalled, memory_order_relaxed);
@@ -221,7 +242,8 @@ struct collector_status collector_status(const struct collector *collector)
     const struct roster *roster = collector->drain.roster;
     const struct ht_control *control = collector->lease.channel.control;
     struct collector_status status = {.recording = collector->loading.recording.id,
-                                      .loss_causes = collector->drain.loss_causes};
+                                      .loss_causes = collector->drain.loss_causes,
+                                      .lost_files = collector->lost_files};
 
     if (roster) {
         status.joined = roster->joined;
@@ -251,12 +273,14 @@ static int switch_off(struct collector *collector)
 int collector_finish(struct collector *collector, struct collector_status *status)
 {
     CLEANUP(buffer_free) struct buffer cause = {0};
+    const char *path = collector->options.trace_path;
     int64_t ended_ns = collector->is_on ? ht_clock_ns(CLOCK_REALTIME) : HT_NO_VALUE;
     int drain_error = collector->drain.roster ? switch_off(collector) : 0;
     int error;
 
     if (drain_error)
         buffer_add(&cause, text_of(failure_message()));
+    look_over_files(collector);
     *status = collector_status(collector);
     collector_leave_channel(collector);
     error =
@@ -264,10 +288,19 @@ int collector_finish(struct collector *collector, struct collector_status *statu
     /* Again, since a worker that was dying just now may still have held the channel. */
     if (collector->is_on)
         ht_channel_remove_if_unused(&collector->lease.channel);
-    if (error || drain_error)
+    if (collector->lost_files)
+        error = fail(ENOENT,
+                     "%s: it or its spool was deleted or renamed, which ended the recording%s; to "
+                     "start a new trace, stop the collector first",
+                     path, error ? "" : "; a renamed file holds all events until then");
+    else if (error == -EBADMSG)
+        error = fail(EIO,
+                     "%s; the newer events are kept: move the trace aside, then run: hoptrace "
+                     "recover %s",
+                     failure_message(), path);
+    else if (error || drain_error)
         error = fail(EIO, "%s; the events are kept: mend that, then run: hoptrace recover %s",
-                     drain_error ? buffer_string(&cause) : failure_message(),
-                     collector->options.trace_path);
+                     drain_error ? buffer_string(&cause) : failure_message(), path);
     free_collector(collector);
     return error;
 }

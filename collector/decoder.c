@@ -369,6 +369,8 @@ int decoder_take_records(struct decoder *decoder, struct batch_rest *rest, size_
             add_loss(decoder, rest->process, "bad_span_end", 1, false);
         else if (cause)
             add_loss(decoder, rest->process, cause, 1, true);
+        else if (record.header.flags & HT_RECORD_CUT)
+            add_loss(decoder, rest->process, "cut", 1, false);
     }
     /* Past a bad length there is no telling where records begin. */
     if (result < 0 || rest->reader.at == rest->reader.end)

@@ -21,7 +21,7 @@ static void find_limit(struct drain *drain)
     if (drain->limit_bytes && now_ns - drain->limit_found_ns < HT_SECOND / 2)
         return;
     drain->limit_found_ns = now_ns;
-    half_bytes = filesystem_free_bytes(drain->spool->directory_fd) / 2 +
+    half_bytes = filesystem_disk_of(drain->spool->path).free_bytes / 2 +
                  atomic_load(&drain->spool->bytes) / 2;
     drain->limit_bytes = half_bytes > SPOOL_LIMIT_MIN_BYTES ? half_bytes : SPOOL_LIMIT_MIN_BYTES;
     if (drain->limit_bytes > drain->spool_limit_bytes)
@@ -62,13 +62,9 @@ int drain_next_segment(struct drain *drain)
     return 0;
 }
 
-static struct round_batch *add_batch(struct drain *drain, struct ht_batch header,
-                                     const void *payload)
+static void add_batch(struct drain *drain, struct ht_batch header, const void *payload)
 {
-    struct round_batch *batch = array_push(&drain->batches);
-
-    *batch = (struct round_batch){header, payload, false};
-    return batch;
+    *array_push(&drain->batches) = (struct round_batch){header, payload};
 }
 
 static void sample_feed(struct drain *drain, struct feed *feed)
@@ -107,6 +103,7 @@ static void shorten(struct feed *feed, int64_t share_bytes, int64_t most_bytes)
         feed->taken.records - part.records <=
             (feed->taken.bytes - part.bytes) / sizeof(struct ht_record)) {
         feed->taken = part;
+        feed->worker->has_old_ring_left |= feed->retired;
         feed->worker->is_behind = true;
     }
 }
@@ -128,7 +125,9 @@ static void ration(struct drain *drain, int64_t room)
 
         if (!feed->taken.bytes)
             continue;
-        if (feed->taken.bytes > room / waiting)
+        if (feed->worker->has_old_ring_left)
+            feed->taken = (struct ht_stretch){0};
+        else if (feed->taken.bytes > room / waiting)
             shorten(feed, room / waiting, room);
         if (feed->worker->is_behind) {
             feed->worker->sampled.last = false;
@@ -144,7 +143,7 @@ static void sample_worker(struct drain *drain, struct worker *worker)
     const struct ht_slot *slot = worker->slot;
     int64_t exited_ns = atomic_load(&slot->exited_ns);
 
-    worker->has_records = worker->in_round = worker->is_behind = false;
+    worker->has_records = worker->in_round = worker->is_behind = worker->has_old_ring_left = false;
     worker->sampled = (struct ht_process_state){
         .pid = slot->pid,
         .ppid = slot->ppid,
@@ -163,23 +162,30 @@ static void sample_worker(struct drain *drain, struct worker *worker)
 static void add_names(struct drain *drain, struct worker *worker, uint32_t end)
 {
     const struct roster *roster = drain->roster;
-    struct ht_segment_name name = ht_channel_segment(
-        roster->channel, roster->session, HT_SEGMENT_NAMES, (uint32_t)(worker - roster->by_slot));
-    struct ht_batch header = {.type = HT_BATCH_NAMES,
-                              .bytes = end - worker->spooled_names_bytes,
-                              .process = worker->serial,
-                              .offset = worker->spooled_names_bytes};
-    void *names = allocate_zeroed(header.bytes);
-    int fd = ht_segment_open(name.text, O_RDONLY);
+    struct buffer *names = &worker->names;
 
-    if (fd >= 0 && pread(fd, names, header.bytes, (off_t)header.offset) == header.bytes) {
-        add_batch(drain, header, names)->owns_payload = true;
-        worker->sampled_names_bytes = end;
-    } else {
-        free(names);
+    if (end > names->count) {
+        struct ht_segment_name name =
+            ht_channel_segment(roster->channel, roster->session, HT_SEGMENT_NAMES,
+                               (uint32_t)(worker - roster->by_slot));
+        size_t bytes = end - names->count;
+        int fd = ht_segment_open(name.text, O_RDONLY);
+
+        if (fd >= 0 &&
+            pread(fd, buffer_room(names, bytes), bytes, (off_t)names->count) == (ssize_t)bytes)
+            names->count = end;
+        if (fd >= 0)
+            close(fd);
     }
-    if (fd >= 0)
-        close(fd);
+    if (names->count == worker->spooled_names_bytes)
+        return;
+    add_batch(drain,
+              (struct ht_batch){.type = HT_BATCH_NAMES,
+                                .bytes = (uint32_t)names->count - worker->spooled_names_bytes,
+                                .process = worker->serial,
+                                .offset = worker->spooled_names_bytes},
+              names->at + worker->spooled_names_bytes);
+    worker->sampled_names_bytes = (uint32_t)names->count;
 }
 
 static void describe_worker(struct drain *drain, struct worker *worker)
@@ -205,7 +211,8 @@ static void gather(struct drain *drain, int64_t room)
 
     for (size_t i = 0; i < roster->workers.count; i++)
         sample_worker(drain, roster->workers.at[i]);
-    for (size_t i = 0; i < roster->feeds.count; i++)
+    /* Newest first: a thread that has begun a new ring has finished its old one. */
+    for (size_t i = roster->feeds.count; i-- > 0;)
         sample_feed(drain, &roster->feeds.at[i]);
     ration(drain, room);
     /* Taken after the heads, so that every record lies between this anchor and an earlier one. */
@@ -298,6 +305,19 @@ static void advance(struct roster *roster)
     roster_release(roster);
 }
 
+/* Each segment repeats the names, so they end one only if that is the way to make room. */
+static bool is_segment_done(const struct drain *drain)
+{
+    int64_t names_bytes = 0;
+
+    if (drain->written.offset < segment_bytes(drain))
+        return false;
+    for (size_t i = 0; i < drain->roster->workers.count; i++)
+        names_bytes += drain->roster->workers.at[i]->spooled_names_bytes;
+    return drain->written.offset - names_bytes >= segment_bytes(drain) ||
+           room_bytes(drain) < ROUND_MIN_BYTES;
+}
+
 int drain_round(struct drain *drain)
 {
     int64_t room;
@@ -308,7 +328,7 @@ int drain_round(struct drain *drain)
         return fail_errno("%s: cannot undo a failed write", drain->spool->path);
     drain->needs_cut = false;
     find_limit(drain);
-    if (drain->written.offset >= segment_bytes(drain) && (error = drain_next_segment(drain)))
+    if (is_segment_done(drain) && (error = drain_next_segment(drain)))
         return error;
     room = room_bytes(drain);
     drain->is_at_limit = room < ROUND_MIN_BYTES;
@@ -317,10 +337,6 @@ int drain_round(struct drain *drain)
     gather(drain, room);
     if (drain->batches.count > 1)
         error = write_batches(drain);
-    for (size_t i = 0; i < drain->batches.count; i++) {
-        if (drain->batches.at[i].owns_payload)
-            free((void *)drain->batches.at[i].payload);
-    }
     drain->batches.count = 0;
     if (!error)
         advance(drain->roster);

@@ -8,7 +8,6 @@
 struct round_batch {
     struct ht_batch header;
     const void *payload;
-    bool owns_payload;
 };
 
 struct drain {

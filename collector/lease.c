@@ -10,21 +10,29 @@
 #include "collector/roster.h"
 #include "storage/failure.h"
 
+static long long owner_of(const char *name)
+{
+    struct ht_segment_name path;
+    struct stat status;
+
+    snprintf(path.text, sizeof(path.text), HT_SHM_DIRECTORY "/hoptrace.%s", name);
+    return lstat(path.text, &status) == 0 ? (long long)status.st_uid : -1;
+}
+
 static int explain(const char *name, int error)
 {
     if (error == -EACCES)
         return fail(EACCES,
-                    "channel '%s' belongs to another user; run the collector as the "
-                    "workers' user, or choose another name",
-                    name);
+                    "channel '%s' belongs to another user (uid %lld); run hoptrace as that user",
+                    name, owner_of(name));
     if (error == -EPROTO)
         return fail(EPROTO,
                     "channel '%s' is in use by another version of hoptrace; upgrade both "
                     "sides, or choose another name",
                     name);
     if (error == -ENOSPC)
-        return fail(ENOSPC, HT_SHM_DIRECTORY " is full, so nothing can be recorded; enlarge it, or "
-                                             "see what `hoptrace doctor` finds there");
+        return fail(ENOMEM, HT_SHM_DIRECTORY
+                    " is full: enlarge it, or see what `hoptrace doctor` finds there");
     return fail(-error, "channel '%s': cannot map it in " HT_SHM_DIRECTORY ": %s", name,
                 strerror(-error));
 }

@@ -21,7 +21,8 @@ struct lease {
 
 #define NO_LEASE ((struct lease){.lock_fd = -1, .bell_fd = -1})
 
-/* -EBUSY if the channel has a collector, and -ENOENT if it is not to be created and is missing. */
+/* -EBUSY if the channel has a collector, and -ENOENT if it is not to be created and is missing.
+ * A full /dev/shm is -ENOMEM. */
 int lease_take(struct lease *lease, const char *name, bool create);
 
 /* Removes the channel, unless it holds undrained events or workers still use it. */

@@ -46,6 +46,9 @@ struct loader {
     int64_t committed_ns;
     unsigned heard_blind_spots;
     unsigned stored_blind_spots;
+    int64_t uncommitted_bytes; /* of the spool */
+    bool is_caught_up;
+    bool has_warned_of_disk;
     bool has_news;
     const struct progress *progress;
 };
@@ -95,15 +98,18 @@ static int take_up(struct loader *loader)
         loader->next.segment = loader->kept_segment;
     loader->decoder = decoder_new(loader->writer, &loader->recording);
     loader->stored_blind_spots = 0;
+    loader->uncommitted_bytes = 0;
     loader->has_news = true;
     return 0;
 }
 
 static int commit(struct loader *loader)
 {
-    static const char *const causes[BLIND_SPOTS] = {"rings_gone", "spool_gone", "channel_gone",
-                                                    "other_version", "channel_damaged"};
+    static const char *const causes[BLIND_SPOTS] = {"rings_gone",      "spool_gone",
+                                                    "channel_gone",    "other_version",
+                                                    "channel_damaged", "trace_gone"};
     unsigned spots = atomic_load(&loader->blind_spots);
+    bool had_news = loader->uncommitted_bytes || loader->is_caught_up;
     int error;
 
     for (unsigned spot = 0; spot < BLIND_SPOTS; spot++) {
@@ -112,8 +118,14 @@ static int commit(struct loader *loader)
     }
     loader->stored_blind_spots = spots;
     error = writer_commit(loader->writer, &loader->recording);
-    if (writer_has_swept(loader->writer))
+    if (writer_outcome(loader->writer).has_swept)
         decoder_forget_shapes(loader->decoder);
+    if (writer_outcome(loader->writer).is_for_disk && !loader->has_warned_of_disk) {
+        loader->has_warned_of_disk = true;
+        loader->options.notice(
+            "warning: the disk is nearly full, so the oldest events expire early");
+    }
+    loader->uncommitted_bytes = 0;
     loader->committed_ns = ht_clock_ns(CLOCK_MONOTONIC);
     loader->has_news = false;
     if (!error && loader->recording.loaded.segment > loader->kept_segment) {
@@ -121,7 +133,7 @@ static int commit(struct loader *loader)
         loader->kept_segment = loader->recording.loaded.segment;
         spool_remove_segments(loader->options.spool, loader->kept_segment);
     }
-    if (!error && atomic_exchange(&loader->is_stuck, false))
+    if (!error && had_news && atomic_exchange(&loader->is_stuck, false))
         loader->options.notice("loading goes on");
     return error;
 }
@@ -191,6 +203,7 @@ static int load_batch(struct loader *loader, struct spool_position written)
 {
     bool is_new = !is_before(loader->next, loader->recording.loaded);
     struct ht_batch batch;
+    int error = 0;
     int result;
 
     if (loader->fd < 0)
@@ -204,11 +217,13 @@ static int load_batch(struct loader *loader, struct spool_position written)
     else if (result == SPOOL_BATCH && batch.type != HT_BATCH_RECORDS)
         decoder_take_description(loader->decoder, &batch, buffer_text(&loader->payload), is_new);
     else if (result == SPOOL_BATCH && is_new)
-        result = load_records(loader, &batch);
-    if (is_new)
+        error = load_records(loader, &batch);
+    if (is_new) {
+        loader->uncommitted_bytes += result > SPOOL_END ? batch.bytes : 0;
         loader->recording.loaded = loader->next;
+    }
     loader->has_news = true;
-    return result < 0 ? result : 0;
+    return result < 0 ? result : error;
 }
 
 static bool is_stopping(struct loader *loader)
@@ -232,11 +247,13 @@ static int64_t commit_interval_ns(const struct loader *loader, int64_t usual_ns)
     return loader->options.spool->filesystem.shared_kind ? SHARED_COMMIT_NS : usual_ns;
 }
 
-/* A segment that has been left behind is committed at once, since the drain may need its room. */
+/* A segment that has been left behind is committed at once, since the drain may need its room; and
+ * a transaction is kept in proportion to the log. */
 static bool must_commit_midway(const struct loader *loader)
 {
     return !is_before(loader->next, loader->recording.loaded) &&
            (loader->recording.loaded.segment > loader->kept_segment ||
+            loader->uncommitted_bytes >= writer_journal(loader->writer)->limit_bytes / 2 ||
             ht_clock_ns(CLOCK_MONOTONIC) - loader->committed_ns >=
                 commit_interval_ns(loader, BACKLOG_COMMIT_NS));
 }
@@ -247,6 +264,7 @@ static int catch_up(struct loader *loader, struct spool_position written, bool m
     int error = take_up(loader);
     int64_t origin = progress_of(loader->next);
 
+    loader->is_caught_up = false;
     /* Once asked to stop, the thread leaves the rest to its caller, who can show progress. */
     while (!error && is_before(loader->next, written) && !is_stopping(loader) &&
            !(may_pause && journal_is_full(writer_journal(loader->writer)))) {
@@ -257,6 +275,7 @@ static int catch_up(struct loader *loader, struct spool_position written, bool m
                         (uint64_t)(progress_of(loader->next) - origin),
                         (uint64_t)(progress_of(written) - origin));
     }
+    loader->is_caught_up = !is_before(loader->next, written);
     return error;
 }
 
@@ -301,8 +320,9 @@ static void notice(const struct loader *loader, const char *cause, const char *c
 
 static void get_stuck(struct loader *loader)
 {
-    if (!atomic_exchange(&loader->is_stuck, true))
+    if (!atomic_load(&loader->is_stuck))
         notice(loader, failure_message(), "; events wait in the spool until that is mended");
+    atomic_store(&loader->is_stuck, true);
 }
 
 /* Returns when to come back, if the spool does not grow before. */
@@ -400,16 +420,26 @@ void loader_note(struct loader *loader, enum blind_spot spot)
     pthread_mutex_unlock(&loader->mutex);
 }
 
+static int commit_within_retention(struct loader *loader)
+{
+    int error;
+
+    while (!(error = commit(loader)) && writer_outcome(loader->writer).is_expiring)
+        ;
+    return error;
+}
+
 static int finish(struct loader *loader, int64_t ended_ns)
 {
     int error = catch_up(loader, loader->written, false);
 
-    /* Before the last expiry, since pairs take room too. */
     if (!error)
+        error = commit_within_retention(loader);
+    /* Pairs take room too. */
+    if (!error) {
         writer_settle(loader->writer, loader->progress);
-    do
-        error = error ? error : commit(loader);
-    while (!error && writer_is_expiring(loader->writer));
+        error = commit_within_retention(loader);
+    }
     if (!error && ended_ns)
         error = writer_finish(loader->writer, ended_ns, true, loader->progress);
     return error;
@@ -430,8 +460,7 @@ int loader_finish(struct loader *loader, int64_t ended_ns, const struct progress
     atomic_store(&loader->yield_until_ns, 0);
     error = finish(loader, ended_ns);
     if (!error && ended_ns) {
-        if (!journal_end(writer_journal(loader->writer)) &&
-            access(loader->options.trace_path, F_OK) == 0)
+        if (!journal_end(writer_journal(loader->writer)))
             notice(loader, loader->options.trace_path,
                    ": a reader has it open, so it stays in WAL mode: copy its -wal file with it");
         spool_remove_segments(loader->options.spool, INT64_MAX);

@@ -31,6 +31,8 @@ void roster_free(struct roster *roster)
         return;
     for (size_t i = 0; i < roster->feeds.count; i++)
         ht_ring_unmap(&roster->feeds.at[i].ring);
+    for (size_t i = 0; i < roster->workers.count; i++)
+        buffer_free(&roster->workers.at[i]->names);
     array_free(&roster->feeds);
     array_free(&roster->workers);
     free(roster);
@@ -232,6 +234,7 @@ void roster_release(struct roster *roster)
             continue;
         }
         free_slot(roster->channel, (uint32_t)(worker - roster->by_slot));
+        buffer_free(&worker->names);
         worker->slot = NULL;
     }
     roster->workers.count = kept;

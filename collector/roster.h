@@ -3,7 +3,7 @@
 
 #include "proto/batch.h"
 #include "proto/ring.h"
-#include "storage/array.h"
+#include "storage/text.h"
 
 struct worker {
     struct ht_slot *slot; /* NULL while the slot is free */
@@ -18,7 +18,9 @@ struct worker {
     bool has_records;
     bool in_round;
     bool needs_state;
-    bool is_behind; /* the spool had no room for all that its rings hold */
+    struct buffer names;    /* its log so far; the file may be deleted before the next segment */
+    bool has_old_ring_left; /* so its later rings must wait, or a thread's records change order */
+    bool is_behind;         /* the spool had no room for all that its rings hold */
 };
 
 /* The generation and the tail are kept here, since a worker can overwrite the ring's copies. */

@@ -17,7 +17,11 @@ void collector_leave_channel(struct collector *collector)
 
 static int open_writer(struct collector *collector)
 {
-    return writer_open(&collector->loading.writer, collector->options.trace_path, WRITER_LIVE);
+    int error = database_check(collector->options.trace_path);
+
+    return error ? error
+                 : writer_open(&collector->loading.writer, collector->options.trace_path,
+                               WRITER_LIVE);
 }
 
 static int start_loader(struct collector *collector)
@@ -69,10 +73,47 @@ static int find_old_rings(struct collector *collector)
     return 0;
 }
 
+/* A recording made anew for its spool has another id, and is known by its channel and start. */
+static int find_recording(struct collector *collector, bool *trace_was_gone)
+{
+    const struct ht_spool_header *header = &collector->drain.header;
+    struct recording *recording = &collector->loading.recording;
+    const char *path = collector->options.trace_path;
+    int error;
+
+    *recording = (struct recording){.run_name = TEXT("recovered"),
+                                    .started_ns = header->origin.wall_ns,
+                                    .ended_ns = HT_NO_VALUE,
+                                    .channel = text_of(header->channel)};
+    *trace_was_gone = access(path, F_OK) < 0;
+    error = *trace_was_gone && collector->options.channel ? -ENOENT : open_writer(collector);
+    if (!error && *trace_was_gone) {
+        writer_add_recording(collector->loading.writer, recording);
+        return writer_commit(collector->loading.writer, recording);
+    }
+    if (!error) {
+        recording->id = writer_recording_at(collector->loading.writer, recording);
+        recording->id = recording->id ? recording->id : header->recording;
+        error = writer_find_recording(collector->loading.writer, recording);
+    }
+    if (error == -EBADMSG)
+        return fail(
+            EIO,
+            "%s; to save the events in its spool, move it aside, then run: hoptrace recover %s",
+            failure_message(), path);
+    if (error == -ENOENT)
+        return fail(ENOENT,
+                    "%s: a collector left this, but its trace is gone or replaced; put the trace "
+                    "back, or with none there, store the spool's events by: hoptrace recover %s",
+                    collector->spool.path, path);
+    return error;
+}
+
 int collector_resume(struct collector *collector)
 {
     struct loader_options *loading = &collector->loading;
     struct drain *drain = &collector->drain;
+    bool trace_was_gone = false;
     bool rings_are_gone;
     int64_t first;
     int error;
@@ -84,15 +125,7 @@ int collector_resume(struct collector *collector)
     if (error < 0)
         return error;
     close(error);
-    loading->recording.id = drain->header.recording;
-    error = access(loading->trace_path, F_OK) < 0 ? -ENOENT : open_writer(collector);
-    if (!error)
-        error = writer_find_recording(loading->writer, &loading->recording);
-    if (error == -ENOENT)
-        return fail(ENOENT,
-                    "%s: a killed collector left this, but its trace is gone or replaced; "
-                    "put the trace back, or delete the folder",
-                    collector->spool.path);
+    error = find_recording(collector, &trace_was_gone);
     if (!error)
         error = find_old_rings(collector);
     if (!error)
@@ -109,6 +142,8 @@ int collector_resume(struct collector *collector)
         error = drain_next_segment(drain);
     if (!error)
         error = start_loader(collector);
+    if (!error && trace_was_gone)
+        loader_note(collector->loader, BLIND_TRACE_GONE);
     if (!error && rings_are_gone)
         loader_note(collector->loader, BLIND_RINGS_GONE);
     return error;
@@ -205,6 +240,8 @@ int collector_begin(struct collector *collector)
         (error = add_recording(collector, header->clock)))
         return error;
     header->recording = collector->loading.recording.id;
+    if (header->recording > 1 && (options->retention.age_ns || options->retention.max_bytes))
+        options->notice("the trace's earlier runs expire too, by --retain and --max-size");
     if ((error = drain_next_segment(&collector->drain)) || (error = start_loader(collector)))
         return error;
     if (control->session)

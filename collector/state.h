@@ -1,6 +1,8 @@
 /* What the collector's start and its loop share. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "collector/collector.h"
 #include "collector/drain.h"
 #include "collector/lease.h"
@@ -22,6 +24,8 @@ struct collector {
     int64_t stalled_ns; /* when the spool last had no room */
     bool is_hurried;
     bool lost_channel;
+    bool lost_files;
+    struct stat trace_file;
 };
 
 /* Takes over what a killed collector left. There is no loader afterwards if it left nothing. */

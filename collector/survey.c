@@ -11,7 +11,7 @@
 #include "proto/record.h"
 #include "proto/ring.h"
 #include "storage/failure.h"
-#include "storage/text.h"
+#include "storage/spool.h"
 
 #define PREFIX "hoptrace."
 
@@ -113,6 +113,18 @@ static enum channel_state read_state(struct look *look, bool is_in_use)
     return control->session ? CHANNEL_COLLECTOR_DIED : CHANNEL_WAITING;
 }
 
+/* A collector whose control segment was deleted records on, and only its bell tells. */
+static bool bell_is_heard(const struct ht_channel *channel)
+{
+    int fd = open(ht_channel_bell(channel).text, O_WRONLY | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW);
+    struct stat status;
+    bool is_heard = fd >= 0 && fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
+
+    if (fd >= 0)
+        close(fd);
+    return is_heard;
+}
+
 /* With `keeps_out`, nobody can come to use an orphaned channel until the look ends. */
 static void begin_look(struct look *look, const struct listing *listing, const char *name,
                        bool keeps_out)
@@ -131,6 +143,16 @@ static void begin_look(struct look *look, const struct listing *listing, const c
                                        : ht_channel_is_locked(look->fd, HT_LOCK_PRESENCE));
     else if (look->fd != -ENOENT)
         look->sighting.state = CHANNEL_OTHER_USER;
+    if ((look->sighting.state == CHANNEL_ORPHANED || look->sighting.state == CHANNEL_WAITING) &&
+        bell_is_heard(&channel))
+        look->sighting.state = CHANNEL_DELETED;
+    /* A recovery locks the spool some time before it takes the channel. */
+    if (look->sighting.state == CHANNEL_ORPHANED && look->sighting.trace_path) {
+        enum spool_state spool = spool_state_of(look->sighting.trace_path);
+
+        if (spool == SPOOL_LIVE || spool == SPOOL_LIVE_UNLOCKED)
+            look->sighting.state = CHANNEL_COLLECTOR_DIED;
+    }
 }
 
 static void end_look(struct look *look)
@@ -147,7 +169,7 @@ static bool is_orphan(const struct look *look, const char *file, const struct st
     char *end = NULL;
     unsigned long session = *suffix ? strtoul(suffix + 1, &end, 16) : 0;
 
-    if (status->st_uid != geteuid() || state > CHANNEL_ORPHANED)
+    if (status->st_uid != geteuid() || state > CHANNEL_ORPHANED || state == CHANNEL_DELETED)
         return false;
     return state == CHANNEL_ORPHANED || (end && *end == '.' && session != look->control->session);
 }

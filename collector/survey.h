@@ -8,6 +8,7 @@ enum channel_state {
     CHANNEL_RECORDING,
     CHANNEL_WAITING,        /* programs are attached, and no collector has switched it on */
     CHANNEL_COLLECTOR_DIED, /* and they go on filling their rings */
+    CHANNEL_DELETED,        /* under a collector that still runs */
     CHANNEL_ORPHANED,       /* nobody uses it */
     CHANNEL_OTHER_USER,
     CHANNEL_OTHER_VERSION, /* and in use */

@@ -371,11 +371,13 @@ static void note_uses(struct chunk *chunk)
 
 static void save_row(struct chunk *chunk, size_t rows)
 {
-    database_run(chunk->database, SQL_SAVE_CHUNK,
-                 PARAMETERS(INTEGER(chunk->id), INTEGER(chunk->last_event),
-                            INTEGER(chunk->last_span), INTEGER(chunk->last_gauge),
-                            INTEGER(chunk->last_request), INTEGER(chunk->clock_ns),
-                            INTEGER(chunk->earliest_ns), INTEGER(chunk->latest_ns)));
+    database_run(
+        chunk->database, SQL_SAVE_CHUNK,
+        PARAMETERS(INTEGER(chunk->id), INTEGER(chunk->last_event), INTEGER(chunk->last_span),
+                   INTEGER(chunk->last_gauge), INTEGER(chunk->last_request),
+                   INTEGER(chunk->clock_ns),
+                   INTEGER(chunk->earliest_ns == INT64_MAX ? HT_NO_VALUE : chunk->earliest_ns),
+                   INTEGER(chunk->latest_ns)));
     if (!chunk->row_count)
         chunk->opened_ns = chunk->clock_ns;
     chunk->row_count += rows;
@@ -397,8 +399,9 @@ int chunk_flush(struct chunk *chunk)
     order_sort(&chunk->touched);
     chunk_note_touched(chunk, &chunk->touched);
     note_uses(chunk);
-    if (rows)
-        save_row(chunk, rows);
+    if (rows || chunk->marks_time)
+        save_row(chunk, rows ? rows : 1);
+    chunk->marks_time = false;
     chunk->events.count = chunk->spans.count = chunk->ends.count = chunk->gauges.count = 0;
     chunk->requests.count = chunk->pieces.count = chunk->texts.count = 0;
     chunk->events_by_request.count = chunk->spans_by_id.count = chunk->members.count = 0;

@@ -69,6 +69,7 @@ struct chunk {
     /* The row of _chunk that the next flush goes into; several small ones share it. */
     int64_t id, opened_ns, earliest_ns, latest_ns;
     size_t row_count, text_bytes;
+    bool marks_time;  /* the next flush saves the row even with nothing staged */
     int64_t clock_ns; /* when the rows that are now being staged were collected */
 
     /* A chunk is what expires at once, so retention makes them smaller. */

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "storage/failure.h"
@@ -11,6 +12,7 @@
 enum {
     APPLICATION_ID = 0x686f7074,
     FORMAT = 1,
+    CHECKED_MAX_BYTES = 128 << 20,
     /* With ten columns this is within the 999 parameters that SQLite before 3.32 allows. */
     BULK_ROWS = 96,
     BULK_REST_ROWS = 8,
@@ -180,6 +182,18 @@ static void roll_back_if_needed(struct database *database, const char *vfs)
     sqlite3_close(writing);
 }
 
+static int check_marks(const char *path, int64_t application, int64_t format)
+{
+    if (application != APPLICATION_ID || format < 1)
+        return fail(EINVAL, "%s: an SQLite database, but not a hoptrace trace", path);
+    if (format > FORMAT)
+        return fail(
+            EPROTO,
+            "%s: written by hoptrace format %lld, this one reads up to %d; upgrade hoptrace", path,
+            (long long)format, FORMAT);
+    return 0;
+}
+
 static int check_format(struct database *database, enum database_mode mode)
 {
     sqlite3_stmt *row;
@@ -196,14 +210,37 @@ static int check_format(struct database *database, enum database_mode mode)
         return create_trace(database);
     if (application == 0 && objects == 0)
         return fail(ENODATA, "%s: an empty database, not a hoptrace trace", database->path);
-    if (application != APPLICATION_ID || format < 1)
-        return fail(EINVAL, "%s: an SQLite database, but not a hoptrace trace", database->path);
-    if (format > FORMAT)
-        return fail(
-            EPROTO,
-            "%s: written by hoptrace format %lld, this one reads up to %d; upgrade hoptrace",
-            database->path, (long long)format, FORMAT);
-    return 0;
+    return check_marks(database->path, application, format);
+}
+
+static int32_t big_endian_at(const unsigned char *at)
+{
+    return (int32_t)((uint32_t)at[0] << 24 | (uint32_t)at[1] << 16 | (uint32_t)at[2] << 8 | at[3]);
+}
+
+/* Merely opening a database in WAL mode makes files beside it, so look at its header first. */
+static int check_header(const char *path)
+{
+    enum {
+        WAL_AT = 18,
+        SCHEMA_AT = 40,
+        FORMAT_AT = 60,
+        APPLICATION_AT = 68
+    };
+    unsigned char header[100] = "";
+    struct stat status;
+    int fd =
+        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+
+    if (fd < 0)
+        return 0;
+    (void)!read(fd, header, sizeof(header));
+    close(fd);
+    if (memcmp(header, "SQLite format 3", 16) != 0 || header[WAL_AT] != 2 ||
+        !big_endian_at(header + SCHEMA_AT))
+        return 0;
+    return check_marks(path, big_endian_at(header + APPLICATION_AT),
+                       big_endian_at(header + FORMAT_AT));
 }
 
 /* Where locks fail, SQLite must do without, and the spool's lock alone keeps others away. */
@@ -222,11 +259,14 @@ int database_open(struct database **result, const char *path, enum database_mode
 {
     int flags =
         mode == DATABASE_READ ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
-    struct database *database = allocate_zeroed(sizeof(*database));
+    struct database *database;
     CLEANUP(buffer_free) struct buffer name = {0};
     const char *vfs;
-    int error;
+    int error = mode == DATABASE_TEMPORARY ? 0 : check_header(path);
 
+    if (error)
+        return error;
+    database = allocate_zeroed(sizeof(*database));
     database->path = text_copy(text_of(mode == DATABASE_TEMPORARY ? "temporary trace" : path));
     /* To SQLite, ":memory:" and "file:..." are not file names. */
     if (mode != DATABASE_TEMPORARY) {
@@ -263,4 +303,26 @@ void database_close(struct database *database)
     array_free(&database->statements);
     free(database->path);
     free(database);
+}
+
+int database_check(const char *path)
+{
+    struct database *database;
+    struct stat status;
+    sqlite3_stmt *row;
+    int error;
+
+    if (stat(path, &status) < 0 || status.st_size > CHECKED_MAX_BYTES)
+        return 0;
+    error = database_open(&database, path, DATABASE_READ);
+    if (error)
+        return error == -ENODATA ? 0 : error;
+    row = database_query(database, SQL_CHECK_PAGES, NO_PARAMETERS);
+    while (database_step(database, row)) {
+        if (!text_equals(column_text(row, 0), TEXT("ok")))
+            database_fail_damaged(database, "PRAGMA quick_check fails");
+    }
+    error = database->error;
+    database_close(database);
+    return error;
 }

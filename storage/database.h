@@ -52,6 +52,10 @@ struct parameter {
 int database_open(struct database **result, const char *path, enum database_mode mode);
 void database_close(struct database *database);
 
+/* Looks through a trace for damage, before anything is written to it. One that is missing passes,
+ * as does one so large that the check would keep a collector from starting for seconds. */
+int database_check(const char *path);
+
 /* Records the connection's last error, unless one is recorded, and returns the recorded one. */
 int database_fail(struct database *database);
 int database_fail_damaged(struct database *database, const char *what);

@@ -10,6 +10,8 @@
 /* Left free within --max-size for the next transaction, which then has no pages to move. */
 #define HEADROOM_MAX_BYTES (INT64_C(128) << 20)
 
+#define KEPT_OPEN_SPANS_MAX_BYTES (INT64_C(64) << 20)
+
 enum {
     /* A sweep costs every cache its contents, so it waits for this many rows, or a quarter. */
     SWEEP_MIN_ROWS = 64,
@@ -50,17 +52,6 @@ static void finish_counting(sqlite3_context *call)
     (void)call;
 }
 
-int expiry_init(struct expiry *expiry, struct database *database, struct retention retention)
-{
-    *expiry = (struct expiry){.retention = retention, .due_ns = INT64_MAX};
-    if (!retention.age_ns && !retention.max_bytes)
-        return 0;
-    expiry->database = database;
-    sqlite3_create_function(database->connection, "count_expired", 1, SQLITE_UTF8, expiry, NULL,
-                            count_expired, finish_counting);
-    return database_script(database, SQL_SET_UP_EXPIRY);
-}
-
 void expiry_free(struct expiry *expiry)
 {
     array_free(&expiry->counts);
@@ -76,6 +67,37 @@ static struct pages read_pages(struct database *database)
             (struct pages){column_integer(row, 0) * DATABASE_PAGE_BYTES,
                            (column_integer(row, 0) - column_integer(row, 1)) * DATABASE_PAGE_BYTES};
     return pages;
+}
+
+int expiry_init(struct expiry *expiry, struct database *database, struct retention retention)
+{
+    *expiry = (struct expiry){.retention = retention, .due_ns = INT64_MAX};
+    if (!retention.age_ns && !retention.max_bytes)
+        return 0;
+    expiry->database = database;
+    sqlite3_create_function(database->connection, "count_expired", 1, SQLITE_UTF8, expiry, NULL,
+                            count_expired, finish_counting);
+    expiry->committed_bytes = read_pages(database).file_bytes;
+    return database_script(database, SQL_SET_UP_EXPIRY);
+}
+
+/* A trace that filled its disk could not expire anything, since deleting takes a commit too. So it
+ * stops growing while there is still room for the log and the spool. */
+static void find_bound(struct expiry *expiry)
+{
+    struct disk disk = filesystem_disk_of(expiry->database->path);
+    int64_t spare_bytes = disk.free_bytes - disk_reserve_bytes(disk);
+    int64_t max_bytes = expiry->retention.max_bytes ? expiry->retention.max_bytes : INT64_MAX;
+
+    if (spare_bytes > 0 || !expiry->disk_is_low)
+        expiry->bound_bytes = spare_bytes > max_bytes - expiry->committed_bytes
+                                  ? max_bytes
+                                  : expiry->committed_bytes + (spare_bytes > 0 ? spare_bytes : 0);
+    expiry->disk_is_low = spare_bytes <= 0;
+    if (expiry->bound_bytes > max_bytes)
+        expiry->bound_bytes = max_bytes;
+    if (expiry->bound_bytes < RETENTION_MIN_BYTES)
+        expiry->bound_bytes = RETENTION_MIN_BYTES;
 }
 
 static void expire_rows(struct expiry *expiry, enum entry_kind kind)
@@ -96,20 +118,29 @@ static void expire_rows(struct expiry *expiry, enum entry_kind kind)
     database_run(database, tables[kind].delete, NO_PARAMETERS);
 }
 
-static void expire_chunk(struct expiry *expiry, int64_t id, struct order *cut)
+/* Returns the bytes that the pairs of the requests that it cut take. */
+static int64_t expire_chunk(struct expiry *expiry, int64_t id, struct order *cut)
 {
     struct database *database = expiry->database;
+    int64_t open_bytes = expiry->bound_bytes / 8 < KEPT_OPEN_SPANS_MAX_BYTES
+                             ? expiry->bound_bytes / 8
+                             : KEPT_OPEN_SPANS_MAX_BYTES;
+    int64_t pair_bytes = 0;
     sqlite3_stmt *row;
 
     database_run(database, SQL_MOVE_HORIZON, PARAMETERS(INTEGER(id)));
-    database_run(database, SQL_FIND_WAITED_FOR, PARAMETERS(INTEGER(HT_KEPT_OPEN_SPANS_MAX)));
+    database_run(database, SQL_FIND_WAITED_FOR,
+                 PARAMETERS(INTEGER(HT_KEPT_OPEN_SPANS_MAX), INTEGER(open_bytes)));
     for (enum entry_kind kind = 0; kind < COUNT_OF(tables); kind++)
         expire_rows(expiry, kind);
     database_script(database, SQL_EXPIRE_REQUESTS);
     row = database_query(database, SQL_READ_SURVIVORS, NO_PARAMETERS);
-    while (database_step(database, row))
+    while (database_step(database, row)) {
         order_add(cut, column_integer(row, 0), 0);
+        pair_bytes += sqlite3_column_int64(row, 1);
+    }
     database_script(database, SQL_CLOSE_EXPIRED_CHUNK);
+    return pair_bytes;
 }
 
 static bool is_worth_sweeping(int64_t unused, int64_t all)
@@ -148,13 +179,12 @@ static bool sweep(struct expiry *expiry)
     return is_due;
 }
 
-static int64_t allowed_bytes(struct retention retention)
+/* Over what the bound allows; not positive if nothing is. */
+static int64_t excess_bytes(const struct expiry *expiry)
 {
-    int64_t headroom_bytes = retention.max_bytes / 8;
+    int64_t headroom_bytes = expiry->bound_bytes / 8;
 
-    if (!retention.max_bytes)
-        return INT64_MAX;
-    return retention.max_bytes -
+    return read_pages(expiry->database).used_bytes - expiry->bound_bytes +
            (headroom_bytes < HEADROOM_MAX_BYTES ? headroom_bytes : HEADROOM_MAX_BYTES);
 }
 
@@ -170,10 +200,7 @@ static int64_t choose_chunk(struct expiry *expiry)
         if (expiry->retention.age_ns && time_is_storable(column_integer(row, 1)))
             expiry->due_ns = column_integer(row, 1) + expiry->retention.age_ns;
     }
-    return expiry->due_ns <= ht_clock_ns(CLOCK_REALTIME) ||
-                   read_pages(expiry->database).used_bytes > allowed_bytes(expiry->retention)
-               ? id
-               : 0;
+    return expiry->due_ns <= ht_clock_ns(CLOCK_REALTIME) || excess_bytes(expiry) > 0 ? id : 0;
 }
 
 /* Free pages are used again, so returning them pays only when they are many, or must go. */
@@ -181,36 +208,66 @@ static bool is_too_large(const struct expiry *expiry, struct pages pages)
 {
     int64_t free_bytes = pages.file_bytes - pages.used_bytes;
 
-    if (expiry->retention.max_bytes && pages.file_bytes > expiry->retention.max_bytes)
+    if (pages.file_bytes > expiry->bound_bytes)
         return free_bytes > 0;
     return free_bytes > pages.used_bytes / 2 + RETENTION_MIN_BYTES;
+}
+
+/* A trace that is within its bound stays so at every commit. One that is not gets there in turns.
+ */
+static bool must_pause(const struct expiry *expiry, int64_t deadline_ns)
+{
+    return ht_clock_ns(CLOCK_MONOTONIC) > deadline_ns &&
+           (expiry->committed_bytes > expiry->bound_bytes ||
+            read_pages(expiry->database).file_bytes <= expiry->bound_bytes);
+}
+
+static void expire_chunks(struct expiry *expiry, struct chunk *chunk,
+                          struct expiry_outcome *outcome)
+{
+    int64_t deadline_ns = ht_clock_ns(CLOCK_MONOTONIC) + TURN_NS;
+    int64_t first_excess_bytes = excess_bytes(expiry);
+    bool has_stale_pairs = false;
+    size_t count = 0;
+
+    for (int64_t id;
+         !expiry->is_behind && !outcome->needs_pairing && (id = choose_chunk(expiry));) {
+        if (id == chunk->id)
+            chunk_close(chunk);
+        has_stale_pairs |= expire_chunk(expiry, id, outcome->cut) > expiry->bound_bytes / 32;
+        outcome->has_expired = true;
+        outcome->is_for_disk |=
+            first_excess_bytes > 0 && expiry->bound_bytes != expiry->retention.max_bytes;
+        /* The dictionaries may be what takes the room, so sweep before all chunks are gone. */
+        if (++count % 4 == 0)
+            outcome->has_swept |= sweep(expiry);
+        /* So may a long request's pairs, which shrink only when it is paired again. */
+        outcome->needs_pairing = has_stale_pairs && first_excess_bytes > 0 &&
+                                 excess_bytes(expiry) <= first_excess_bytes / 2;
+        expiry->is_behind = must_pause(expiry, deadline_ns);
+    }
+    if (count % 4)
+        outcome->has_swept |= sweep(expiry);
 }
 
 void expiry_run(struct expiry *expiry, struct chunk *chunk, struct expiry_outcome *outcome)
 {
     struct database *database = expiry->database;
-    int64_t deadline_ns = ht_clock_ns(CLOCK_MONOTONIC) + TURN_NS;
-    size_t unswept = 0;
+    int64_t deadline_ns;
 
-    expiry->is_behind = false;
+    expiry->is_behind = outcome->needs_pairing = false;
     if (!database)
         return;
-    for (int64_t id; !expiry->is_behind && (id = choose_chunk(expiry));) {
-        if (id == chunk->id)
-            chunk_close(chunk);
-        expire_chunk(expiry, id, outcome->cut);
-        outcome->has_expired = true;
-        /* The dictionaries may be what takes the room, so sweep before all chunks are gone. */
-        if (++unswept % 4 == 0)
-            outcome->has_swept |= sweep(expiry);
-        expiry->is_behind = ht_clock_ns(CLOCK_MONOTONIC) > deadline_ns;
-    }
-    if (unswept)
-        outcome->has_swept |= sweep(expiry);
+    find_bound(expiry);
+    expire_chunks(expiry, chunk, outcome);
+    if (outcome->needs_pairing)
+        return;
+    deadline_ns = ht_clock_ns(CLOCK_MONOTONIC) + TURN_NS;
     while (!expiry->is_behind && is_too_large(expiry, read_pages(database))) {
         database_script(database, SQL_RETURN_PAGES);
-        expiry->is_behind = ht_clock_ns(CLOCK_MONOTONIC) > deadline_ns + TURN_NS;
+        expiry->is_behind = must_pause(expiry, deadline_ns);
     }
+    expiry->committed_bytes = read_pages(database).file_bytes;
 }
 
 void expiry_shrink(struct expiry *expiry)

@@ -44,13 +44,16 @@ bool filesystem_has_locks(int fd)
     return fcntl(fd, F_OFD_GETLK, &lock) == 0;
 }
 
-int64_t filesystem_free_bytes(int fd)
+struct disk filesystem_disk_of(const char *path)
 {
+    const int64_t unknown = INT64_MAX / 2;
     struct statfs status;
-    int64_t bytes;
+    struct disk disk;
 
-    if (fstatfs(fd, &status) < 0 || !status.f_blocks ||
-        __builtin_mul_overflow(status.f_bavail, status.f_bsize, &bytes))
-        return INT64_MAX;
-    return bytes;
+    if (statfs(path, &status) < 0 || !status.f_blocks ||
+        __builtin_mul_overflow(status.f_blocks, status.f_bsize, &disk.total_bytes) ||
+        __builtin_mul_overflow(status.f_bavail, status.f_bsize, &disk.free_bytes) ||
+        disk.free_bytes > unknown)
+        return (struct disk){unknown, unknown};
+    return disk;
 }

@@ -71,7 +71,16 @@ int journal_empty(struct journal *journal)
 bool journal_end(struct journal *journal)
 {
     int64_t deadline_ns = ht_clock_ns(CLOCK_MONOTONIC) + END_PATIENCE_NS;
+    int has_moved = false;
 
+    /* The log of a file that was renamed stays behind under the old name, so leave nothing in it.
+     */
+    sqlite3_file_control(journal->database->connection, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+    if (has_moved) {
+        sqlite3_wal_checkpoint_v2(journal->database->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE,
+                                  NULL, NULL);
+        return true;
+    }
     /* SQLite does not wait for readers here, and most of them are gone in a moment. */
     while (sqlite3_exec(journal->database->connection, SQL_LEAVE_WAL, NULL, NULL, NULL)) {
         if (ht_clock_ns(CLOCK_MONOTONIC) > deadline_ns) {

@@ -57,6 +57,10 @@ struct process {
     int64_t gauges;
     int64_t expired;
     bool exited;
+    struct {
+        int64_t time_ns;
+        struct text stage, name, request;
+    } last; /* its newest entry; only read */
 };
 
 #define UNKNOWN_PROCESS                          \

@@ -291,6 +291,21 @@ int settler_settle_quiet(struct settler *settler, int64_t now_ns, const struct p
     return settler->database->error;
 }
 
+int settler_settle_now(struct settler *settler, const struct order *requests)
+{
+    CLEANUP(buffer_free) struct buffer ids = {0};
+
+    for (size_t i = 0; i < requests->count; i++) {
+        if (i > 0 && requests->at[i].key == requests->at[i - 1].key)
+            continue;
+        buffer_add_byte(&ids, ids.count ? ',' : '[');
+        buffer_add_integer(&ids, requests->at[i].key);
+    }
+    if (ids.count)
+        settle_ids(settler, &ids, NULL);
+    return settler->database->error;
+}
+
 int settler_settle_since(struct settler *settler, int64_t chunk, const struct progress *progress)
 {
     return settle_all_of(settler,

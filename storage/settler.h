@@ -33,5 +33,8 @@ int64_t settler_next_due_ns(const struct settler *settler);
 /* Settles the touched requests that are quiet by now; with INT64_MAX, all of them. */
 int settler_settle_quiet(struct settler *settler, int64_t now_ns, const struct progress *progress);
 
+/* Settles the requests that are the keys of a sorted order. */
+int settler_settle_now(struct settler *settler, const struct order *requests);
+
 /* Settles what changed in that chunk or later, as the trace records it. */
 int settler_settle_since(struct settler *settler, int64_t chunk, const struct progress *progress);

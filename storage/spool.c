@@ -186,16 +186,32 @@ void spool_remove_segments(struct spool *spool, int64_t end)
     }
 }
 
-void spool_measure(struct spool *spool)
+static int64_t bytes_from(const struct spool *spool, int64_t segment)
 {
     int64_t bytes = 0;
     int64_t first;
     int64_t last;
 
     spool_segments(spool, &first, &last);
-    for (int64_t number = first; first && number <= last; number++)
+    for (int64_t number = first > segment ? first : segment; first && number <= last; number++)
         bytes += segment_size(spool, number);
-    atomic_store(&spool->bytes, bytes);
+    return bytes;
+}
+
+void spool_measure(struct spool *spool)
+{
+    atomic_store(&spool->bytes, bytes_from(spool, 0));
+}
+
+int64_t spool_bytes_after(const char *trace_path, struct spool_position position)
+{
+    struct spool spool = {.path = folder_of(trace_path)};
+    int64_t bytes;
+
+    spool.directory_fd = open(spool.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bytes = bytes_from(&spool, position.segment) - position.offset;
+    close_folder(&spool);
+    return bytes;
 }
 
 void spool_share(struct spool *spool)

@@ -21,6 +21,7 @@ struct spool {
 };
 
 enum spool_state spool_state_of(const char *trace_path);
+int64_t spool_bytes_after(const char *trace_path, struct spool_position position);
 
 /* Creates the folder if need be, and locks it. -EBUSY if another collector has. */
 int spool_open(struct spool *spool, const char *trace_path);

@@ -46,6 +46,7 @@ static void read_recording(struct trace *trace, sqlite3_stmt *row)
         .on_full = keep(trace, row, 7),
         .clock = keep(trace, row, 8),
         .retention = {sqlite3_column_int64(row, 10), sqlite3_column_int64(row, 11)},
+        .loaded = {column_integer(row, 12), column_integer(row, 13)},
         .finished = column_integer(row, 9)};
 }
 
@@ -78,7 +79,9 @@ static void read_process(struct trace *trace, sqlite3_stmt *row)
         .spans = column_integer(row, 10),
         .gauges = column_integer(row, 11),
         .expired = column_integer(row, 12),
-        .exited = column_integer(row, 13)};
+        .exited = column_integer(row, 13),
+        .last = {column_integer(row, 14), keep(trace, row, 15), keep(trace, row, 16),
+                 keep(trace, row, 17)}};
 }
 
 static void read_loss(struct trace *trace, sqlite3_stmt *row)
@@ -179,9 +182,14 @@ int trace_open(struct trace **result, const char *path)
     error = database_open(&database, path, DATABASE_READ);
     if (!error)
         error = trace_adopt(result, database);
-    if (!error)
-        (*result)->spool = spool;
-    return error;
+    if (error)
+        return error;
+    (*result)->spool = spool;
+    for (size_t i = 1; spool == SPOOL_LIVE && i < (*result)->recordings.count; i++) {
+        if (!(*result)->recordings.at[i].finished)
+            (*result)->waiting_bytes = spool_bytes_after(path, (*result)->recordings.at[i].loaded);
+    }
+    return 0;
 }
 
 void trace_close(struct trace *trace)

@@ -26,6 +26,7 @@ struct trace {
     int64_t expired_until_ns; /* HT_NO_VALUE if nothing has */
     int64_t long_requests;    /* of which the SQL views have only the first pairs */
     enum spool_state spool;
+    int64_t waiting_bytes; /* in a live spool, and not yet loaded */
     ARRAY(char *) strings;
 };
 

@@ -4,6 +4,7 @@
 #include "storage/sql.h"
 #include "storage/writer_state.h"
 
+#define LOG_LIMIT_MIN_BYTES (INT64_C(2) << 20)
 #define LOG_LIMIT_MAX_BYTES (INT64_C(256) << 20)
 
 struct database *writer_transaction(struct writer *writer)
@@ -98,17 +99,34 @@ static void settle_leftovers(struct writer *writer, const struct recording *reco
         settler_settle_since(writer->settler, recording->unpaired_chunk, NULL);
 }
 
+static int64_t least_of(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
 int writer_go_live(struct writer *writer, const struct recording *recording,
                    struct retention retention, int64_t log_limit_bytes)
 {
-    database_run(writer_transaction(writer), SQL_SET_RETENTION,
+    struct disk disk = filesystem_disk_of(writer->database->path);
+    struct retention fitted = {retention.age_ns, retention.max_bytes};
+
+    database_run(writer_transaction(writer), SQL_GO_LIVE,
                  PARAMETERS(INTEGER(recording->id), OPTIONAL(retention.age_ns),
                             OPTIONAL(retention.max_bytes)));
     settle_leftovers(writer, recording);
-    commit(writer);
-    writer->journal.limit_bytes =
-        log_limit_bytes < LOG_LIMIT_MAX_BYTES ? log_limit_bytes : LOG_LIMIT_MAX_BYTES;
-    chunk_fit_retention(&writer->chunk, retention);
+    /* A copy of the main file alone then knows that it is unfinished. */
+    if (!commit(writer))
+        journal_checkpoint(&writer->journal);
+    if (retention.max_bytes)
+        log_limit_bytes = least_of(log_limit_bytes, retention.max_bytes / 2);
+    log_limit_bytes = least_of(log_limit_bytes, disk.total_bytes / 12);
+    writer->journal.limit_bytes = least_of(log_limit_bytes, LOG_LIMIT_MAX_BYTES);
+    if (writer->journal.limit_bytes < LOG_LIMIT_MIN_BYTES)
+        writer->journal.limit_bytes = LOG_LIMIT_MIN_BYTES;
+    if (retention.age_ns || retention.max_bytes)
+        fitted.max_bytes = least_of(retention.max_bytes ? retention.max_bytes : INT64_MAX,
+                                    RETENTION_MIN_BYTES + disk.total_bytes / 2);
+    chunk_fit_retention(&writer->chunk, fitted);
     expiry_init(&writer->expiry, writer->database, retention);
     return writer->database->error;
 }
@@ -119,27 +137,28 @@ static void expire(struct writer *writer)
     CLEANUP(order_free) struct order cut = {0};
     struct expiry_outcome outcome = {.cut = &cut};
 
-    expiry_run(&writer->expiry, &writer->chunk, &outcome);
+    do {
+        cut.count = 0;
+        expiry_run(&writer->expiry, &writer->chunk, &outcome);
+        order_sort(&cut);
+        if (outcome.needs_pairing)
+            settler_settle_now(writer->settler, &cut);
+    } while (outcome.needs_pairing && !writer->database->error);
     if (outcome.has_swept)
         load_dictionaries(writer);
-    writer->has_swept = outcome.has_swept;
+    writer->outcome =
+        (struct commit_outcome){outcome.has_swept, writer->expiry.is_behind, outcome.is_for_disk};
     if (!outcome.has_expired)
         return;
     writer_forget_requests(writer);
-    order_sort(&cut);
     chunk_note_touched(&writer->chunk, &cut);
     /* As if long ago: there is nothing to wait for. */
     settler_touch(writer->settler, &cut, writer->chunk.id, 0);
 }
 
-bool writer_has_swept(const struct writer *writer)
+struct commit_outcome writer_outcome(const struct writer *writer)
 {
-    return writer->has_swept;
-}
-
-bool writer_is_expiring(const struct writer *writer)
-{
-    return writer->expiry.is_behind;
+    return writer->outcome;
 }
 
 int writer_commit(struct writer *writer, const struct recording *recording)

@@ -29,6 +29,9 @@ int writer_add_recording(struct writer *writer, struct recording *recording);
 /* Given the id, fills in all but the texts and times. -ENOENT if there is none. */
 int writer_find_recording(struct writer *writer, struct recording *recording);
 
+/* The id of the one with that channel and start, or 0. */
+int64_t writer_recording_at(struct writer *writer, const struct recording *recording);
+
 /* Finds or adds a process. An imported one has no serial, and is known by its pid. */
 uint32_t writer_process(struct writer *writer, const struct recording *recording, int64_t serial,
                         int64_t pid);
@@ -81,11 +84,14 @@ void writer_set_clock(struct writer *writer, int64_t clock_ns);
  * spool that they came from. */
 int writer_commit(struct writer *writer, const struct recording *recording);
 
-/* Whether the last commit made void the ids of shapes, and of processes that have ended. */
-bool writer_has_swept(const struct writer *writer);
+struct commit_outcome {
+    bool has_swept;   /* the ids of shapes, and of processes that have ended, are void */
+    bool is_expiring; /* there is more to expire */
+    bool is_for_disk; /* rows expired early, since the disk is nearly full */
+};
 
-/* Whether it left more to expire. */
-bool writer_is_expiring(const struct writer *writer);
+/* Of the last commit. */
+struct commit_outcome writer_outcome(const struct writer *writer);
 
 /* Pairs every request that has changed, quiet or not. */
 void writer_settle(struct writer *writer, const struct progress *progress);

@@ -127,11 +127,21 @@ static void stage_span(struct writer *writer, const struct entry *entry, uint32_
         writer->highest_span = entry->span;
 }
 
+static void note_last(struct tally *tally, int64_t time_ns, uint32_t shape, int64_t request)
+{
+    if (tally->last.shape && time_ns < tally->last.time_ns)
+        return;
+    tally->last.time_ns = time_ns;
+    tally->last.shape = shape;
+    tally->last.request = request;
+}
+
 static int stage(struct writer *writer, struct entry *entry, struct tally *tally)
 {
     struct chunk *chunk = &writer->chunk;
     struct shape_choice shape = {entry->shape, entry->chunk_id, true};
     struct slice metadata = {0};
+    int64_t request;
 
     if (entry->kind == ENTRY_SPAN_END) {
         *array_push(&chunk->ends) = (struct staged_end){entry->span, entry->time_ns, entry->items,
@@ -149,19 +159,22 @@ static int stage(struct writer *writer, struct entry *entry, struct tally *tally
     entry->chunk_id = shape.chunk_id;
     if (entry->kind == ENTRY_SPAN) {
         stage_span(writer, entry, tally->run, shape.id);
+        note_last(tally, entry->time_ns, shape.id, chunk->spans.at[chunk->spans.count - 1].request);
         return 0;
     }
     if (!shape.has_metadata)
         metadata = buffer_keep(&chunk->texts, entry->metadata.bytes ? entry->metadata : TEXT("{}"));
     if (entry->kind == ENTRY_GAUGE) {
-        struct slice request = buffer_keep(&chunk->texts, entry->request);
+        struct slice name = buffer_keep(&chunk->texts, entry->request);
 
         *array_push(&chunk->gauges) = (struct staged_gauge){
-            entry->time_ns, request, entry->value, shape.id, thread_id(writer, entry), metadata};
+            entry->time_ns, name, entry->value, shape.id, thread_id(writer, entry), metadata};
+        note_last(tally, entry->time_ns, shape.id, 0);
         return 0;
     }
-    order_add(&chunk->events_by_request, request_id(writer, tally->run, entry->request),
-              (int64_t)chunk->events.count);
+    request = request_id(writer, tally->run, entry->request);
+    note_last(tally, entry->time_ns, shape.id, request);
+    order_add(&chunk->events_by_request, request, (int64_t)chunk->events.count);
     *array_push(&chunk->events) = (struct staged_event){
         {entry->time_ns, shape.chunk_id, shape.id, thread_id(writer, entry)}, metadata};
     if (entry->request.bytes)

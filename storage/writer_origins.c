@@ -77,6 +77,12 @@ int writer_find_recording(struct writer *writer, struct recording *recording)
     return 0;
 }
 
+int64_t writer_recording_at(struct writer *writer, const struct recording *recording)
+{
+    return database_run(writer_transaction(writer), SQL_FIND_RECORDING_BY_START,
+                        PARAMETERS(STRING(recording->channel), INTEGER(recording->started_ns)));
+}
+
 uint32_t writer_process(struct writer *writer, const struct recording *recording, int64_t serial,
                         int64_t pid)
 {
@@ -103,6 +109,8 @@ void writer_describe_process(struct writer *writer, uint32_t id, const struct pr
                             STRING(process->command), STRING(process->labels),
                             INTEGER(process->started_ns), INTEGER(process->ended_ns),
                             INTEGER(process->expired), INTEGER(process->exited)));
+    /* Its open spans age from now, so a chunk must mark this time even if no row comes. */
+    writer->chunk.marks_time |= writer->expiry.retention.age_ns && process->ended_ns != HT_NO_VALUE;
 }
 
 static void write_loss(struct writer *writer, const char *sql, const struct loss *loss)
@@ -183,6 +191,10 @@ void writer_book_tallies(struct writer *writer)
                                 INTEGER(tally->counts[ENTRY_SPAN]),
                                 INTEGER(tally->counts[ENTRY_GAUGE]), INTEGER(tally->earliest_ns),
                                 INTEGER(tally->latest_ns)));
+        if (tally->last.shape)
+            database_run(database, SQL_NOTE_LAST_ENTRY,
+                         PARAMETERS(INTEGER(writer->tallied.at[i]), INTEGER(tally->last.time_ns),
+                                    INTEGER(tally->last.shape), INTEGER(tally->last.request)));
         if (tally->marks)
             database_run(database, SQL_FLAG_RUN,
                          PARAMETERS(INTEGER(tally->run), INTEGER(tally->marks & SHAPE_IS_ADMISSION),

@@ -15,6 +15,11 @@ struct tally {
     int64_t counts[ENTRY_SPAN_END + 1];
     int64_t earliest_ns;
     int64_t latest_ns;
+    struct {
+        int64_t time_ns;
+        int64_t request;
+        uint32_t shape;
+    } last; /* its newest entry, other than a span's end */
     bool listed;
 };
 
@@ -26,7 +31,7 @@ struct writer {
     struct database *database;
     enum writer_mode mode;
     bool in_transaction;
-    bool has_swept;
+    struct commit_outcome outcome;
     struct shapes shapes;
     struct chunk chunk;
     struct settler *settler;

@@ -65,8 +65,12 @@ class Process(subprocess.Popen):
         os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOWAIT)
 
     def await_message(self, text):
-        while text not in (line := self.stderr.readline()):
-            assert line, f"it ended without saying: {text}"
+        """Unbuffered, so that `finish` still gets all that follows."""
+        line = b""
+        while not (line.endswith(b"\n") and text.encode() in line):
+            byte = os.read(self.stderr.fileno(), 1)
+            assert byte, f"it ended without saying: {text}"
+            line = byte if line.endswith(b"\n") else line + byte
 
     def finish(self, number=None, status=0):
         if number:

@@ -124,6 +124,13 @@ static PyObject *set_labels(PyObject *module, PyObject *list)
     return with_text(hoptrace_set_labels, list);
 }
 
+static PyObject *exiting(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    hoptrace_exiting();
+    Py_RETURN_NONE;
+}
+
 static PyObject *attach(PyObject *module, PyObject *argument)
 {
     const char *channel;
@@ -161,6 +168,7 @@ static PyMethodDef functions[] = {
     {"enabled", enabled, METH_NOARGS, "enabled()\n--\n\nWhether a collector is recording."},
     {"set_stage", set_stage, METH_O, NULL},
     {"set_labels", set_labels, METH_O, NULL},
+    {"exiting", exiting, METH_NOARGS, NULL},
     {"attach", attach, METH_O, NULL},
     {0},
 };

@@ -5,6 +5,9 @@ SELECT (SELECT application_id FROM pragma_application_id),
        (SELECT user_version FROM pragma_user_version),
        (SELECT count(*) FROM sqlite_master);
 
+-- name: check_pages
+SELECT quick_check FROM pragma_quick_check LIMIT 1;
+
 -- Both of these take effect only before the first table exists.
 -- name: set_up_file
 PRAGMA page_size = 16384;

@@ -25,18 +25,21 @@ SET (chunk, last_event, last_span, last_gauge, last_request, collected_ns) =
      WHERE id = ?1);
 
 -- An open span says where a hung or killed worker stood, so it stays for as long as its process
--- lives, and then ages from the process's end. A process that leaks them keeps none.
+-- lives, and then ages from the process's end. A process with more than ?1 keeps none, and those
+-- with the most give way until the rest take at most ?2 bytes.
 -- name: find_waited_for
 INSERT INTO _waited_for
-SELECT p.id
-FROM _horizon h
-CROSS JOIN _span s ON s.id <= h.last_span AND s.chunk <= h.chunk AND s.duration_ns IS NULL
-CROSS JOIN _thread t ON t.id = s.thread
-CROSS JOIN _process p ON p.id = t.process
-CROSS JOIN _recording c ON c.id = p.recording
-WHERE coalesce(p.ended_ns, CASE WHEN c.finished THEN c.ended_ns END, h.collected_ns + 1)
-      > h.collected_ns
-GROUP BY p.id HAVING count(*) <= ?1;
+SELECT id FROM (
+    SELECT p.id, sum(sum(100 + coalesce(length(s.metadata), 0))) OVER (ORDER BY count(*), p.id) AS bytes
+    FROM _horizon h
+    CROSS JOIN _span s ON s.id <= h.last_span AND s.chunk <= h.chunk AND s.duration_ns IS NULL
+    CROSS JOIN _thread t ON t.id = s.thread
+    CROSS JOIN _process p ON p.id = t.process
+    CROSS JOIN _recording c ON c.id = p.recording
+    WHERE coalesce(p.ended_ns, CASE WHEN c.finished THEN c.ended_ns END, h.collected_ns + 1)
+          > h.collected_ns
+    GROUP BY p.id HAVING count(*) <= ?1)
+WHERE bytes <= ?2;
 
 -- name: from_expired_events
 FROM _event WHERE id <= (SELECT last_event FROM _horizon)
@@ -103,16 +106,21 @@ DELETE FROM _long_request WHERE NOT EXISTS (SELECT 1 FROM _request WHERE id = re
 
 -- A request with only an open span loses nothing, but the note that it is yet to be paired goes.
 -- name: read_survivors
-SELECT request FROM _expiring WHERE survives
+SELECT request, (SELECT coalesce(length(intervals), 0) + coalesce(length(hops), 0) FROM _pairing p
+                 WHERE p.request = e.request)
+FROM _expiring e WHERE survives
 UNION ALL
-SELECT request FROM _open_member m
+SELECT request, 0 FROM _open_member m
 WHERE m.span <= (SELECT last_span FROM _horizon)
   AND NOT EXISTS (SELECT 1 FROM _occurrence o WHERE o.request = m.request);
 
 -- name: close_expired_chunk
 DELETE FROM _expiring;
 DELETE FROM _waited_for;
-DELETE FROM _early_end WHERE chunk <= (SELECT chunk FROM _horizon);
+-- While they are few, ends stay: a begin that waits in another ring may yet come.
+DELETE FROM _early_end
+WHERE chunk <= (SELECT chunk FROM _horizon)
+  AND (SELECT sum(30 + coalesce(length(metadata), 0)) FROM _early_end) > 131072;
 DELETE FROM _touch WHERE chunk <= (SELECT chunk FROM _horizon);
 DELETE FROM _chunk WHERE id <= (SELECT chunk FROM _horizon);
 

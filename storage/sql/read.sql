@@ -15,13 +15,13 @@ SELECT id, name, has_admissions AND has_responses FROM _run ORDER BY id;
 
 -- name: read_recordings
 SELECT id, run, host, started_ns, ended_ns, channel, io, on_full, clock, finished, retain_ns,
-       max_bytes
+       max_bytes, spool_segment, spool_offset
 FROM _recording ORDER BY id;
 
 -- Ids are used again, so they do not give the order.
 -- name: read_processes
 SELECT id, recording, serial, pid, ppid, command, labels, started_ns, ended_ns,
-       events, spans, gauges, expired, exited
+       events, spans, gauges, expired, exited, last_ns, last_stage, last_name, last_request
 FROM _process ORDER BY recording, serial, id;
 
 -- name: read_losses

@@ -44,6 +44,10 @@ CREATE TABLE _process (
     spans INTEGER NOT NULL DEFAULT 0,
     gauges INTEGER NOT NULL DEFAULT 0,
     expired INTEGER NOT NULL DEFAULT 0,
+    last_ns INTEGER, -- of its newest event, gauge value or span's start, as are the next three
+    last_stage TEXT,
+    last_name TEXT,
+    last_request TEXT,
     UNIQUE (recording, serial, pid)
 );
 
@@ -144,8 +148,8 @@ CREATE TABLE _chunk ( -- rows loaded together: the highest ids so far, and the t
     last_gauge INTEGER NOT NULL,
     last_request INTEGER NOT NULL,
     collected_ns INTEGER NOT NULL, -- when its last row left the rings, or was imported
-    earliest_ns INTEGER NOT NULL,
-    latest_ns INTEGER NOT NULL
+    earliest_ns INTEGER,
+    latest_ns INTEGER
 );
 
 CREATE TABLE _touch ( -- a range of ids that covers requests which a chunk changed

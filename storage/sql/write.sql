@@ -52,8 +52,12 @@ FROM _recording WHERE id = ?1;
 -- name: find_unfinished_recording
 SELECT id FROM _recording WHERE NOT finished AND id > ?1 ORDER BY id;
 
--- name: set_retention
-UPDATE _recording SET retain_ns = ?2, max_bytes = ?3 WHERE id = ?1;
+-- name: go_live
+UPDATE _recording SET retain_ns = ?2, max_bytes = ?3, spool_segment = max(spool_segment, 1)
+WHERE id = ?1;
+
+-- name: find_recording_by_start
+SELECT id FROM _recording WHERE channel = ?1 AND started_ns = ?2;
 
 -- name: save_position
 UPDATE _recording SET spool_segment = ?2, spool_offset = ?3, unpaired_chunk = ?4 WHERE id = ?1;
@@ -92,6 +96,12 @@ SET events = events + ?2, spans = spans + ?3, gauges = gauges + ?4,
     started_ns = CASE WHEN serial IS NULL THEN min(coalesce(started_ns, ?5), ?5) ELSE started_ns END,
     ended_ns = CASE WHEN serial IS NULL THEN max(coalesce(ended_ns, ?6), ?6) ELSE ended_ns END
 WHERE id = ?1;
+
+-- name: note_last_entry
+UPDATE _process
+SET (last_ns, last_stage, last_name, last_request) =
+    (SELECT ?2, stage, name, (SELECT name FROM _request WHERE id = ?4) FROM _shape WHERE id = ?3)
+WHERE id = ?1 AND serial NOT NULL AND coalesce(last_ns, ?2) <= ?2;
 
 -- name: set_loss
 INSERT OR REPLACE INTO _loss VALUES (?1, ?2, ?3, ?4);

@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from product import BUILD, WORKER, column, record, rows, run, ticks, value, view
+from product import BUILD, WORKER, column, pick, record, rows, run, ticks, value, view
 
 
 @pytest.mark.parametrize("program", [WORKER, BUILD / "tests/worker-static"], ids=["so", "static"])
@@ -64,12 +64,14 @@ def test_bad_calls_are_counted_and_bad_bytes_are_spelled_out():
 
 
 def test_what_is_too_long_is_cut_and_marked():
-    record(WORKER, "oversized")
+    assert "shortened 2 events (cut)" in record(WORKER, "oversized").stderr
     found = rows("SELECT event_name, request_id, metadata FROM events ORDER BY timestamp_ns")
     metadata = json.loads(found[0][2])
     assert (metadata["kept"], metadata["__truncated__"]) == (1, True)
     assert 60_000 < len(metadata["long"]) < 62_000
-    assert found[1] == ("request", "x" * 1024, '{"__truncated__":true}')
+    assert (found[1][1][:1005], len(found[1][1])) == ("x" * 1004 + ".", 1024)
+    assert found[1][2] == '{"__truncated__":true}'
+    assert pick([view("info", "trace.db")], "cut", "dropped", "lost_span_ends") == [(2, 0, 0)]
     assert found[2][0] != found[3][0]
     assert len(found[2][0]) == len(found[3][0]) == 1024
     assert found[4][0] == "(too many names)"

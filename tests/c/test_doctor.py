@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import sqlite3
 
 from product import BUILD, HOPTRACE, SHM, cli, pick, run, ticks, view, wait_until
 
@@ -52,7 +53,7 @@ def orphan(collect, worker):
 
 def test_clean_first_saves_what_an_orphan_holds(collect, worker, channel):
     orphan(collect, worker)
-    assert "`hoptrace doctor --clean` removes them" in cli("doctor", channel).stderr
+    assert "`hoptrace doctor --clean` saves what it can" in cli("doctor", channel).stderr
     assert "holds 1,234 unsaved events" in cli("doctor", "--clean", channel).stderr.split("\n")[0]
     assert ticks() == list(range(1234))
     assert not list(SHM.glob(f"hoptrace.{channel}*"))
@@ -81,3 +82,33 @@ def test_rings_without_their_control_segment_are_orphans_even_beside_a_new_one(
     process.ask(5)
     collector.finish(signal.SIGTERM)
     assert ticks(trace="new.db") == list(range(10))
+
+
+def test_clean_spares_the_rings_that_a_recovery_is_about_to_take(collect, worker, start, channel):
+    orphan(collect, worker)
+    lock = sqlite3.connect("trace.db", isolation_level=None)
+    lock.execute("BEGIN IMMEDIATE")
+    recovery = start(HOPTRACE, "recover", "trace.db")
+    wait_until(lambda: channel_row(channel)["state"] == "collector died")
+    recovery.stop()
+    cli("doctor", "--clean", channel)
+    lock.close()
+    recovery.finish(signal.SIGCONT)
+    assert ticks() == list(range(1234))
+
+
+def test_a_recording_outlives_its_files_in_shm_and_clean_spares_it(collect, worker, channel):
+    collector = collect("--spool-limit=4M", "--on-full=wait", "--shm-budget=256K")
+    process = worker()
+    process.ask(10)
+    wait_until(lambda: len(ticks()) == 10)
+    (SHM / f"hoptrace.{channel}").unlink()
+    cli("doctor", "--clean", channel)
+    assert pick([channel_row(channel)], "state", "orphan_files") == [("deleted in use", 0)]
+    (names,) = SHM.glob(f"hoptrace.{channel}@*.n*")
+    names.unlink()
+    for _ in range(70):  # into a second segment, which needs the names again
+        process.ask(500)
+        wait_until(lambda: channel_row(channel)["unsaved"] == 0)
+    collector.finish(signal.SIGTERM)
+    assert ticks() == list(range(35_010))

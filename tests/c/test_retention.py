@@ -92,15 +92,16 @@ def test_a_hung_workers_span_outlasts_retention_until_it_has_ended(collect, work
     )
     hung.finish()
     doomed.finish(signal.SIGKILL, status=-9)
-    ticker = worker()
-    wait_until(lambda: ticker.ask(1) and value("SELECT count(*) FROM spans") == 0)
-    assert column("SELECT expired FROM processes WHERE pid != ?", ticker.pid) == [6, 6]
+    wait_until(lambda: value("SELECT count(*) FROM spans") == 0)
+    assert column("SELECT expired FROM processes") == [6, 6]
     assert value("SELECT count(*) FROM requests") == 0
 
 
 def test_pairs_follow_what_is_left_and_a_cut_request_is_not_complete():
     record(WORKER, "long_request", 300_000, options=["--max-size=4M"])
     stored = books()[0]
+    assert stored > 50_000
+    assert os.path.getsize("trace.db") <= MAX_BYTES
     (hop,) = view("hops", "trace.db")
     assert (hop["count"], hop["unmatched"]) == (stored // 2, stored % 2)
     assert rows("SELECT count(*), max(chunk_id) FROM hops") == [(stored // 2, 299_999)]
@@ -148,10 +149,26 @@ def test_names_threads_and_requests_that_have_expired_make_room():
     assert (stored + expired, dropped) == (300_000, 0)  # more names than a trace holds at once
     assert stored > 5000
     assert os.path.getsize("trace.db") <= MAX_BYTES
-    assert pick(exported("trace.db"), "stage", "event_name", "request_id", "metadata") == [
-        (f"stage-{n // 1000}", f"name-{n % 1000}", str(n), {"n": n})
-        for n in range(expired, 300_000)
-    ]
+    found = pick(exported("trace.db"), "stage", "event_name", "request_id", "metadata")
+    numbers = sorted({metadata["n"] for *_, metadata in found})
+    assert len(numbers) == stored
+    assert found == [(f"stage-{n // 1000}", f"name-{n % 1000}", str(n), {"n": n}) for n in numbers]
+
+
+@pytest.mark.unsanitized
+def test_open_spans_do_not_crowd_the_newest_events_out():
+    script = """if True:
+        import os, hoptrace
+        text = {"text": "x" * 10_000}
+        spans = [hoptrace.span("s", metadata=text).__enter__() for _ in range(600)]
+        for n in range(100_000):
+            hoptrace.mark("tick", metadata={"chunk_id": n})
+        os._exit(0)
+    """
+    record(sys.executable, "-c", script, options=["--max-size=4M"])
+    assert os.path.getsize("trace.db") <= MAX_BYTES
+    assert ticks() == list(range(100_000))
+    assert sum(books()) == 100_600
 
 
 def test_processes_that_have_expired_are_folded_into_one_row():

@@ -182,6 +182,34 @@ def test_a_cut_trace_is_called_damaged():
     assert "trace.db: the trace is damaged" in cli("report", "trace.db", status=1).stderr
 
 
+def test_a_foreign_database_in_wal_mode_gains_no_files():
+    connection = sqlite3.connect("other.db")
+    connection.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (x)")
+    connection.close()
+    assert "not a hoptrace trace" in cli("report", "other.db", status=1).stderr
+    assert os.listdir() == ["other.db"]
+
+
+@pytest.mark.parametrize(
+    ("page", "cause"), [(0, "its header is damaged"), (-1, "the trace is damaged")]
+)
+def test_a_trace_with_a_zeroed_page_is_refused_untouched(page, cause, channel):
+    record(WORKER, "threads", 1, 20_000)
+    damaged = bytearray(Path("trace.db").read_bytes())
+    start = page * 16384 % len(damaged)
+    damaged[start : start + 16384] = bytes(16384)
+    Path("trace.db").write_bytes(damaged)
+    assert cause in cli("export", "trace.db", "--to=jsonl", status=1).stderr
+    for command in (
+        ["import", write_events(PAIR)],
+        ["record", "true"],
+        ["collect", "--channel", channel],
+    ):
+        refusal = cli(*command, status=1).stderr
+        assert "the trace is damaged" in refusal or "not a hoptrace trace" in refusal
+    assert Path("trace.db").read_bytes() == damaged
+
+
 def test_an_event_is_kept_without_a_pid_that_is_no_number():
     path = write_events([PAIR[0], {**PAIR[1], "pid": "worker-1", "tid": "MainThread"}])
     assert pick(view("stages", path), "count") == [(1,)]

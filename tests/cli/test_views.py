@@ -342,3 +342,15 @@ def test_tables_fit_a_narrow_terminal(words):
     os.close(device)
     assert 20 < max(map(len, shown.splitlines())) <= 80
     assert words in ("spans", "info") or "step_end" in shown
+
+
+@pytest.mark.parametrize("words", [["requests", "--format=json"], ["export", "--to=jsonl"]])
+def test_json_on_a_terminal_escapes_every_control_character(words):
+    name = "a\x9b31m\u202e\x7f"
+    path = write_events([event("e", 0, request=name)])
+    terminal, device = pty.openpty()
+    cli(words[0], path, words[1], capture_output=False, stdout=device)
+    shown = os.read(terminal, 4096).decode("ascii")
+    os.close(terminal)
+    os.close(device)
+    assert r'"a\u009b31m\u202e\u007f"' in shown

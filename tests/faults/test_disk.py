@@ -51,6 +51,7 @@ def test_behind_another_writer_the_spool_is_bounded_and_loading_resumes(collect,
         collector.await_message("database is locked; events wait in the spool")
         collector.await_message("the spool is at --spool-limit")
         assert LIMIT_BYTES / 2 < spool_bytes() <= LIMIT_BYTES
+        assert "wait in the spool" in cli("stages", "trace.db").stderr
     collector.await_message("loading goes on")
     asked = await_loading(process, 300_000)
     collector.finish(signal.SIGTERM)
@@ -131,6 +132,18 @@ def test_a_burst_does_not_let_the_spool_take_the_traces_disk(host, io):
     host.mount_disk("disk", "64M")  # 60 MB as records, and a third of that as rows
     host.cli("record", io, "--on-full=wait", "-o", "disk/t.db", WORKER, "threads", 1, 1_500_000)
     assert run(*host, "sqlite3", "disk/t.db", "SELECT count(*) FROM events").stdout == "1500000\n"
+
+
+@pytest.mark.privileged
+@pytest.mark.parametrize("bound", ["--retain=1h", "--max-size=10G"])
+def test_a_flight_recorder_stays_within_a_disk_that_is_too_small(host, io, bound):
+    host.mount_disk("disk", "32M")
+    words = [io, bound, "--on-full=wait", "--shm-budget=4M", "-o", "disk/trace.db"]
+    assert "expire early" in host.cli("record", *words, WORKER, "threads", 1, 2_500_000).stderr
+    run(*host, "cp", "disk/trace.db", ".")
+    ((stored, dropped, expired),) = rows("SELECT stored, dropped, expired FROM processes")
+    assert (stored + expired, dropped) == (2_500_000, 0)
+    assert stored > 200_000
 
 
 @pytest.mark.privileged

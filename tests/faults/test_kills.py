@@ -62,8 +62,8 @@ def test_workers_killed_in_full_flow_lose_nothing_and_others_go_on(collect, work
     result = audit(ledgers)
     assert dataclasses.astuple(result)[1:] == (0,) * 7
     stood = view("report", "trace.db", "--no-timelines")["unfinished"]
-    assert set(pick(stood, "state", "where")) == {("died", "eight")}
-    assert {row["pid"] for row in stood} == {
+    assert set(pick(stood, "state")) == {("died",)}
+    assert {row["pid"] for row in stood if row["where"] == "eight"} == {
         pid for (pid,) in rows("SELECT pid FROM spans WHERE duration_ns IS NULL")
     }
 
@@ -96,6 +96,29 @@ def test_report_says_where_a_killed_worker_stood():
     assert min(row["open_ms"] for row in stood) >= 50
     assert "step > decode" in cli("report", "trace.db").stdout
     assert pick(view("report", "trace.db", "--stage=marks")["unfinished"], "stage") == [("marks",)]
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_a_worker_killed_with_nothing_open_is_told_from_those_that_ended(method):
+    record_python(f"""
+        import multiprocessing, os, signal
+        def work(number):
+            hoptrace.set_labels(worker=number)
+            hoptrace.received("thinker", request_id="r", stage="talker")
+            with hoptrace.span("decode", request_id="r", stage="talker"):
+                pass
+            if number == 1:
+                os.kill(os.getpid(), signal.SIGKILL)
+        if __name__ == "__main__":
+            for number in range(3):
+                process = multiprocessing.get_context("{method}").Process(target=work, args=[number])
+                process.start()
+                process.join()
+    """)
+    stood = view("report", "trace.db")["unfinished"]
+    assert pick(stood, "state", "stage", "where", "request_id", "labels") == [
+        ("died", "talker", "after decode", "r", {"worker": 1})
+    ]
 
 
 def test_report_shows_a_hung_worker_while_it_hangs(collect, worker):
@@ -155,4 +178,58 @@ def test_workers_record_as_soon_as_a_collector_says_that_it_has_started(
         (str(run), "tick", f'{{"chunk_id":{2 * run + 1}}}') for run in range(3)
     ]
     process.finish()
+    assert not list(SHM.glob(f"hoptrace.{channel}*"))
+
+
+def test_a_copy_of_the_main_file_alone_knows_that_it_is_unfinished(collect, worker):
+    collector = collect()
+    worker().ask(10)
+    wait_until(lambda: len(ticks()) == 10)
+    assert "still recording" in cli("report", "trace.db").stdout
+    collector.finish(signal.SIGKILL, status=-9)
+    shutil.copy("trace.db", "copy.db")
+    assert "never finished this trace" in cli("report", "copy.db").stdout
+    assert "(spool_gone)" in cli("recover", "copy.db").stderr
+
+
+def test_a_spool_is_recovered_without_its_trace(collect, worker, channel):
+    cli("record", "true")
+    collector = collect()
+    collector.stop()
+    worker("every_call").finish()
+    collector.finish(signal.SIGKILL, status=-9)
+    for path in Path().glob("trace.db*"):
+        if path.is_file():
+            path.unlink()
+    assert "hoptrace recover trace.db" in cli("collect", "--channel", channel, status=1).stderr
+    assert "(trace_gone)" in cli("recover", "trace.db").stderr
+    assert rows("SELECT DISTINCT run_id, count(*) FROM hops") == [("recovered", 2)]
+
+
+def test_renaming_a_live_trace_ends_the_recording_and_loses_nothing(collect, worker, io):
+    collector = collect(io)
+    process = worker()
+    process.ask(100)
+    wait_until(lambda: len(ticks()) == 100)
+    collector.stop()
+    os.rename("trace.db", "rotated.db")
+    process.ask(100)
+    collector.send_signal(signal.SIGCONT)
+    assert "was deleted or renamed" in collector.finish(status=1)
+    assert ticks(trace="rotated.db") == list(range(200))
+    assert view("info", "rotated.db")["dropped"] == 0
+    collector = collect(io)
+    process.ask(1)
+    collector.finish(signal.SIGTERM)
+    assert ticks() == [200]
+
+
+def test_deleting_a_live_trace_ends_the_recording(collect, channel):
+    collector = collect()
+    collector.stop()
+    shutil.rmtree("trace.db-spool")
+    for path in Path().glob("trace.db*"):
+        path.unlink()
+    collector.send_signal(signal.SIGCONT)
+    assert "was deleted or renamed" in collector.finish(status=1)
     assert not list(SHM.glob(f"hoptrace.{channel}*"))

@@ -89,7 +89,11 @@ def test_rings_do_not_grow_into_what_the_program_may_still_need(host, collect, w
 @privileged
 def test_a_shm_that_is_full_from_the_start_is_named_and_harms_no_worker(host, worker):
     host.fill(SHM)
-    assert "/dev/shm is full" in host.cli("record", "true", status=1).stderr
+    job = host.cli("record", "sh", "-c", f"{WORKER} every_call && echo ran && exit 3", status=3)
+    (warning,) = job.stderr.splitlines()
+    assert "/dev/shm is full" in warning
+    assert job.stdout == "ran\n"
+    assert "/dev/shm is full" in host.cli("collect", "--channel=c", status=1).stderr
     assert not worker(on=host).ask(10)
     assert os.listdir(host.path(SHM)) == ["filler"]
 

@@ -251,3 +251,18 @@ def test_a_name_that_could_not_be_published_at_first_loses_nothing_later():
             hoptrace.mark("first")
     """)
     assert rows("SELECT stored, dropped FROM processes") == [(2, 0)]
+
+
+@pytest.mark.parametrize("letter", ["y", "\u20ac", "\U0001f600"])
+def test_long_request_ids_stay_apart(letter):
+    record_python(f"""
+        ids = [{letter!r} * 1500 + end for end in "12"]
+        for request in ids:
+            hoptrace.mark("m", request_id=request)
+        with hoptrace.span("batch", request_ids=ids):
+            pass
+    """)
+    found = rows("SELECT request_id FROM events ORDER BY 1")
+    assert found == rows("SELECT request_id FROM span_requests ORDER BY 1")
+    assert found[0] != found[1]
+    assert "\\x" not in found[0][0]

@@ -25,7 +25,7 @@ struct world {
     struct drain drain;
 
     ARRAY(bool) is_owed; /* by number: the ring took it, and the spool has yet to give it back */
-    ARRAY(int64_t) next; /* by generation: a ring's numbers rise */
+    int64_t next;        /* the numbers rise, from ring to ring too */
     int64_t found;
     struct spool_position read;
     int drops, rationed, kills;
@@ -73,13 +73,11 @@ static void check_batch(struct world *world, const struct ht_batch *batch, struc
     struct ht_detail detail;
     const char *text;
 
-    array_extend(&world->next, batch->generation + 1);
     for (; ht_record_next(&reader, &record) > 0; world->found++) {
-        assert_in_range(record.words[0], world->next.at[batch->generation],
-                        world->is_owed.count - 1);
+        assert_in_range(record.words[0], world->next, world->is_owed.count - 1);
         assert_true(world->is_owed.at[record.words[0]]);
         world->is_owed.at[record.words[0]] = false;
-        world->next.at[batch->generation] = record.words[0] + 1;
+        world->next = record.words[0] + 1;
         assert_int_equal(ht_detail_next(&record.details, &detail, &text), 1);
         assert_int_equal(detail.bytes, text_bytes_of(record.words[0]));
         assert_true(!detail.bytes || (text[0] == 'a' + record.words[0] % 26 &&
@@ -217,7 +215,6 @@ TEST(the_spool_gives_back_exactly_what_the_ring_took_in_order)
         rationed += world.rationed;
         kills += world.kills;
         array_free(&world.is_owed);
-        array_free(&world.next);
     }
     assert_true(drops > 0 && rationed > 0 && kills > 0);
 }

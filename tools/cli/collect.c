@@ -101,18 +101,19 @@ static bool serve(struct session *session, const struct arguments *arguments)
         stop_bits |= collector_watch(session->collector, arguments->control_fd);
         (void)!write(arguments->control_fd, "+", 1);
     }
-    while (!(collector_step(session->collector) & stop_bits)) {
+    /* The time is from before the step, whose drain then has seen whoever joined by that time. */
+    for (int64_t elapsed_ns = 0; !(collector_step(session->collector) & stop_bits);) {
         struct collector_status status = collector_status(session->collector);
-        int64_t elapsed_ns = ht_clock_ns(CLOCK_MONOTONIC) - start_ns;
 
         warn_of_new_losses(status.loss_causes & ~warned_causes);
         warned_causes |= status.loss_causes;
-        if (arguments->duration_ns && elapsed_ns >= arguments->duration_ns)
-            break;
         if (!explained && !status.joined && elapsed_ns >= PATIENCE_NS) {
             explain_silence(session->options.channel, status);
             explained = true;
         }
+        elapsed_ns = ht_clock_ns(CLOCK_MONOTONIC) - start_ns;
+        if (status.lost_files || (arguments->duration_ns && elapsed_ns >= arguments->duration_ns))
+            break;
     }
     return explained;
 }

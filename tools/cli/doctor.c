@@ -11,7 +11,8 @@
 static const char *const state_names[] = {
     [CHANNEL_RECORDING] = "recording",           [CHANNEL_WAITING] = "no collector",
     [CHANNEL_COLLECTOR_DIED] = "collector died", [CHANNEL_ORPHANED] = "orphaned",
-    [CHANNEL_OTHER_USER] = "another user's",     [CHANNEL_OTHER_VERSION] = "another version",
+    [CHANNEL_DELETED] = "deleted in use",        [CHANNEL_OTHER_USER] = "another user's",
+    [CHANNEL_OTHER_VERSION] = "another version",
 };
 
 struct host {
@@ -146,8 +147,9 @@ static void advise(const struct survey *survey, bool has_cleaned)
         orphans += seen->orphan_files;
     }
     if (orphans && !has_cleaned)
-        console_say("%s %s orphaned; `hoptrace doctor --clean` removes %s", grouped(orphans).text,
-                    plural(orphans, "file is", "files are"), plural(orphans, "it", "them"));
+        console_say("%s %s orphaned; `hoptrace doctor --clean` saves what it can, and removes %s",
+                    grouped(orphans).text, plural(orphans, "file is", "files are"),
+                    plural(orphans, "it", "them"));
 }
 
 /* What cannot be recovered for now, as on a full disk, is left alone. */

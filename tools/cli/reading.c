@@ -104,13 +104,15 @@ static int import_into(struct sources *sources, const char *path)
     if (sources_include(sources, path))
         return fail(EEXIST, "%s: is one of the sources; give another -o", path);
     if (spool_state_of(path) == SPOOL_ABANDONED)
-        return fail(EBUSY, "%s: its collector was killed; first run: hoptrace recover %s", path,
-                    path);
+        return fail(EBUSY, "%s: its collector did not finish it; first run: hoptrace recover %s",
+                    path, path);
     /* The spool's lock is what keeps a second writer out. */
     error = spool_open(&spool, path);
     if (error)
         return error;
-    error = writer_open(&writer, path, WRITER_BATCH);
+    error = database_check(path);
+    if (!error)
+        error = writer_open(&writer, path, WRITER_BATCH);
     if (!error)
         error = sources_write(sources, writer);
     if (!error)

@@ -26,7 +26,7 @@ static int check_file(const char *path)
     struct stat status;
 
     if (stat(path, &status) < 0)
-        return ENOENT;
+        return errno == EACCES && lstat(path, &status) == 0 ? EACCES : ENOENT;
     return S_ISREG(status.st_mode) && access(path, X_OK) == 0 ? 0 : EACCES;
 }
 
@@ -119,10 +119,17 @@ static void pass_signals(struct session *session, pid_t child)
 
 static int collect_until_exit(struct session *session, pid_t child)
 {
+    bool has_warned = false;
     int status = 0;
 
     for (;;) {
-        if (!(collector_step(session->collector) & session->signal_bit))
+        unsigned ready = collector_step(session->collector);
+
+        if (!has_warned && collector_status(session->collector).lost_files) {
+            console_say("warning: %s or its spool has been deleted or renamed", session->path.at);
+            has_warned = true;
+        }
+        if (!(ready & session->signal_bit))
             continue;
         pass_signals(session, child);
         if (waitpid(child, &status, WNOHANG) == child)
@@ -163,6 +170,17 @@ static int start(struct session *session, struct arguments *arguments)
     return session_start(session, arguments, &signals);
 }
 
+/* A job that would run without hoptrace must not fail for want of room to record it. */
+static int run_unrecorded(char **words, const sigset_t *mask, void (*child_handler)(int))
+{
+    console_say("warning: %s; the command runs unrecorded", failure_message());
+    unsetenv("HOPTRACE_CHANNEL");
+    signal(SIGCHLD, child_handler);
+    sigprocmask(SIG_SETMASK, mask, NULL);
+    execvp(words[0], words);
+    return refuse_program(words[0], errno);
+}
+
 int command_record(struct arguments *arguments)
 {
     CLEANUP(session_free) struct session session = {0};
@@ -179,7 +197,8 @@ int command_record(struct arguments *arguments)
     if ((error = check_program(words[0])))
         return refuse_program(words[0], error);
     if ((error = start(&session, arguments)))
-        return console_outcome(error);
+        return error == -ENOMEM ? run_unrecorded(words, &session.old_mask, child_handler)
+                                : console_outcome(error);
     child = launch(words, &session.old_mask, child_handler);
     release_streams();
     if (child > 0)

@@ -160,7 +160,7 @@ int recover_trace(const char *path, bool quiet)
     sigset_t blocked;
     int error;
 
-    if (access(path, F_OK) < 0)
+    if (spool_state_of(path) != SPOOL_ABANDONED && access(path, F_OK) < 0)
         return fail_errno("%s", path);
     if (spool_state_of(path) == SPOOL_LIVE)
         return fail(EBUSY, "%s: its collector is still running", path);

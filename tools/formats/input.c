@@ -50,6 +50,18 @@ static bool starts_with(struct text text, struct text start)
     return text.bytes >= start.bytes && text_equals((struct text){text.at, start.bytes}, start);
 }
 
+/* A log can have NULs where a crash or a rotation left a hole, but no other such bytes. */
+static bool is_binary(struct text start)
+{
+    size_t controls = 0;
+
+    if (memmem(start.at, start.bytes, "\"event_name\"", 12))
+        return false;
+    for (size_t i = 0; i < start.bytes; i++)
+        controls += start.at[i] > 0 && start.at[i] < '\a';
+    return controls >= 16;
+}
+
 /* By its byte order mark, or else by the NUL that goes with each character of `{"`. */
 static int choose_encoding(struct input *input)
 {
@@ -63,7 +75,10 @@ static int choose_encoding(struct input *input)
         starts_with(start, TEXT("\xfe\xff")) || starts_with(start, TEXT("\0{\0"));
     if (!input->is_big_endian && !starts_with(start, TEXT("\xff\xfe")) &&
         !starts_with(start, TEXT("{\0")))
-        return 0;
+        return is_binary(start)
+                   ? fail(EINVAL, "%s: binary data; if this is a trace, its header is damaged",
+                          input->path)
+                   : 0;
     input->converter = iconv_open("UTF-8", input->is_big_endian ? "UTF-16BE" : "UTF-16LE");
     input->is_utf16 = (intptr_t)input->converter != -1;
     return input->is_utf16 ? 0 : fail_errno("%s: this system cannot convert UTF-16", input->path);

@@ -17,6 +17,8 @@ enum {
     PROGRESS_LINES = 1 << 14,
 };
 
+#define GZIP_CUT_REASON "the gzip data is cut short here; all that followed is missing"
+
 /* Dates from 2001 to 2286 in seconds, milliseconds and microseconds begin at these. */
 static const struct {
     int64_t least;
@@ -141,7 +143,9 @@ static int take_line(struct importer *importer, const struct lines *lines, struc
         fingerprint_add(&source->fingerprint, line);
     if (parsed == LINE_IS_BAD)
         skip(importer, lines, source,
-             line.at ? buffer_string(&importer->parser.problem) : "longer than 16 MiB");
+             source->is_cut && lines->input.is_cut ? GZIP_CUT_REASON
+             : line.at                             ? buffer_string(&importer->parser.problem)
+                                                   : "longer than 16 MiB");
     return parsed == LINE_IS_ENTRY ? add_entry(importer, lines) : 0;
 }
 
@@ -165,7 +169,7 @@ static int read_lines(struct importer *importer, struct lines *lines, struct sou
     if (!result && lines->input.is_cut && !source->is_cut) {
         lines->number++;
         source->is_cut = true;
-        skip(importer, lines, source, "the gzip data is cut short here");
+        skip(importer, lines, source, GZIP_CUT_REASON);
     }
     return result;
 }

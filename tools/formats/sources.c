@@ -109,10 +109,10 @@ int sources_add(struct sources *sources, const char *path)
     file.path = text_copy(text_of(path));
     file.is_trace = !is_input && is_database_file(path);
     if (file.is_trace && spool_state_of(path) == SPOOL_ABANDONED)
-        warn_about(
-            sources, path,
-            "its collector was killed, and some events are not in it yet; run: hoptrace recover ",
-            path);
+        warn_about(sources, path,
+                   "its collector died or failed, and some events are not in it yet; run: hoptrace "
+                   "recover ",
+                   path);
     *array_push(&sources->files) = file;
     return 0;
 }

@@ -42,6 +42,30 @@ int output_open(struct output *output, const char *path, enum format format)
     return 0;
 }
 
+static bool steers_terminal(uint32_t c)
+{
+    return c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
+           (c >= 0x2066 && c <= 0x2069);
+}
+
+/* JSON escapes only the controls of ASCII; a terminal obeys others too. Tables and CSV have spelled
+ * them out by now. */
+static void escape_for_terminal(struct buffer *pending)
+{
+    CLEANUP(buffer_free) struct buffer plain = *pending;
+
+    *pending = (struct buffer){0};
+    for (size_t at = 0, bytes; at < plain.count; at += bytes) {
+        uint32_t c = 0;
+
+        bytes = text_character((struct text){plain.at + at, plain.count - at}, &c);
+        if (bytes && c >= 0x7f && steers_terminal(c))
+            buffer_printf(pending, "\\u%04x", c);
+        else
+            buffer_add(pending, (struct text){plain.at + at, bytes += !bytes});
+    }
+}
+
 static void write_pending(struct output *output)
 {
     /* It fails, harmlessly, on a pipe or a device. */
@@ -50,6 +74,8 @@ static void write_pending(struct output *output)
     output->is_untouched = false;
     if (output->pending.count && output->is_terminal && output->before_write)
         output->before_write();
+    if (output->is_terminal)
+        escape_for_terminal(&output->pending);
     if (output->pending.count && !output->error &&
         (fwrite(output->pending.at, output->pending.count, 1, output->file) != 1 ||
          fflush(output->file) != 0))
@@ -72,12 +98,6 @@ int output_close(struct output *output, bool succeeded)
         output->error = fail_errno("%s", output->name);
     buffer_free(&output->pending);
     return output->error;
-}
-
-static bool steers_terminal(uint32_t c)
-{
-    return c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
-           (c >= 0x2066 && c <= 0x2069);
 }
 
 /* Appends the first character, and gives its width and its length in `text`. */

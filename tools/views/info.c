@@ -143,10 +143,13 @@ int view_info(struct view *view)
         totals_begin_document(&totals, output);
     } else {
         totals_describe(&totals, &output->pending);
-        buffer_printf(&output->pending, "; %s%s dropped, %s %s skipped\n",
+        if (totals.expired)
+            buffer_printf(&output->pending, "; %s expired", grouped(totals.expired).text);
+        buffer_printf(&output->pending, "; %s%s dropped, %s %s skipped%s\n",
                       grouped(totals.dropped).text, totals.dropped == HT_NO_VALUE ? " events" : "",
                       grouped(totals.skipped_lines).text,
-                      plural(totals.skipped_lines, "line", "lines"));
+                      plural(totals.skipped_lines, "line", "lines"),
+                      view->trace->spool == SPOOL_LIVE ? "; still recording" : "");
     }
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
         if (is_json)

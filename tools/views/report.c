@@ -217,7 +217,9 @@ static void add_headline(const struct report *report, struct output *output)
     }
     buffer_printf(out, "; %s %s%s\n", grouped((int64_t)report->request_count).text,
                   plural((int64_t)report->request_count, "request", "requests"),
-                  report->totals.dropped ? "" : "; nothing dropped");
+                  trace->spool == SPOOL_LIVE ? "; still recording"
+                  : report->totals.dropped   ? ""
+                                             : "; nothing dropped");
 }
 
 static int render_table(struct report *report)
@@ -251,7 +253,8 @@ static int render_table(struct report *report)
         &report->unfinished, view,
         &(struct sheet_style){.title = "Where work stood unfinished",
                               .only = (const char *const[]){"pid", "state", "stage", "where",
-                                                            "request_id", "open_ms", "open", NULL},
+                                                            "request_id", "open_ms", "open",
+                                                            "labels", NULL},
                               .limit = view->options->limit ? view->options->limit : THREADS_SHOWN,
                               .where_is_more = "hoptrace report --format json"});
     add_notes(report, view->output);

@@ -3,6 +3,10 @@
 
 #include "storage/scan.h"
 
+enum {
+    WAITING_NOTED_BYTES = 2 << 20
+};
+
 static const struct {
     const char *cause;
     const char *things;
@@ -14,7 +18,7 @@ static const struct {
     {"no_shared_memory", "events", "a thread could get no ring; raise --shm-budget"},
     {"shm_full", "events", "/dev/shm was full, or too nearly so for rings to grow; enlarge it"},
     {"spool_full", "events",
-     "the spool was at --spool-limit or the disk was full, as loading was behind or held up"},
+     "loading was behind or held up, and the spool reached --spool-limit or ran out of disk"},
     {"reentry", "events", "a signal handler recorded while its thread was recording"},
     {"bad_call", "events", "a recording call had a missing, unknown or wrong argument"},
     {"bad_record", "events", "a time or duration was out of range, or a ring was overwritten"},
@@ -24,6 +28,8 @@ static const struct {
     {"rings_gone", "events",
      "the collector was killed, and shared memory was lost before recovery"},
     {"spool_gone", "events", "a killed collector's spool was deleted before it was loaded"},
+    {"trace_gone", "events",
+     "the spool was recovered without its trace, which had the earlier ones"},
     {"channel_gone", "events",
      "the channel was deleted from /dev/shm, so new workers could not join"},
     {"channel_damaged", "events", "a worker overwrote the channel's control segment"},
@@ -32,6 +38,7 @@ static const struct {
     {"span_end", "span ends", "there was no room for them; those spans show as unfinished"},
     {"bad_span_end", "span ends", "they were damaged; those spans show as unfinished"},
     {"label", "labels", "they were malformed, too long or too many"},
+    {"cut", "events", "a request id or metadata was too long; those rows say __truncated__"},
 };
 
 const char *totals_explain(const char *cause)
@@ -84,6 +91,7 @@ struct totals totals_of(const struct trace *trace, uint32_t run, int64_t recordi
 
         if (is_within(trace, &trace->processes.at[loss->process], run, recording))
             loss_add_to(loss, loss->is_drop                             ? &totals.dropped
+                              : text_equals(loss->cause, TEXT("cut"))   ? &totals.cut
                               : text_equals(loss->cause, TEXT("label")) ? &totals.lost_labels
                                                                         : &totals.lost_span_ends);
     }
@@ -150,6 +158,7 @@ void totals_begin_document(const struct totals *totals, struct output *output)
     document_field(output, "expired", cell_integer(totals->expired));
     document_field(output, "lost_span_ends", cell_integer(totals->lost_span_ends));
     document_field(output, "lost_labels", cell_integer(totals->lost_labels));
+    document_field(output, "cut", cell_integer(totals->cut));
     document_field(output, "skipped_lines", cell_integer(totals->skipped_lines));
 }
 
@@ -180,13 +189,19 @@ void totals_describe_losses(const struct trace *trace, uint32_t run, int64_t rec
                 loss_add_to(loss, &count);
         }
         if (count)
-            buffer_printf(lines, "dropped %s %.*s (%s): %s\n", grouped(count).text,
-                          (int)strlen(causes[cause].things) - (count == 1), causes[cause].things,
-                          causes[cause].cause, causes[cause].explanation);
+            buffer_printf(lines, "%s %s %.*s (%s): %s\n",
+                          strcmp(causes[cause].cause, "cut") ? "dropped" : "shortened",
+                          grouped(count).text, (int)strlen(causes[cause].things) - (count == 1),
+                          causes[cause].things, causes[cause].cause, causes[cause].explanation);
     }
     if (trace->spool == SPOOL_ABSENT && lacks_an_end(trace, run, recording))
         buffer_add(lines, TEXT("its collector never finished this trace, and no -spool folder is "
                                "beside it, so an unknown number of events is missing\n"));
+    if (trace->spool == SPOOL_LIVE && trace->waiting_bytes >= WAITING_NOTED_BYTES)
+        buffer_printf(lines,
+                      "loading is behind or held up: %.0f MiB of newer events, and any "
+                      "losses among them, wait in the spool\n",
+                      (double)trace->waiting_bytes / (1 << 20));
     if (totals.expired)
         describe_expiry(trace, totals.expired, lines);
     if (totals.skipped_lines)

@@ -6,7 +6,7 @@
 /* A count of losses is HT_NO_VALUE if any part of it is unknown. */
 struct totals {
     int64_t runs, processes, events, spans, gauges;
-    int64_t dropped, expired, lost_span_ends, lost_labels, skipped_lines;
+    int64_t dropped, expired, lost_span_ends, lost_labels, cut, skipped_lines;
 };
 
 /* Of one recording, or else of one run, or with both 0 of all. */

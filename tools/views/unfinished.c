@@ -1,4 +1,5 @@
-/* The view of unfinished work, a row for each thread that has some. */
+/* The view of unfinished work, a row for each thread that has some, and for each process that died.
+ */
 #include "tools/views/unfinished.h"
 
 #include "proto/clock.h"
@@ -20,7 +21,8 @@ enum fate {
 static const char *const fate_names[] = {"died", "running", "left running", "exited", NULL};
 
 struct listed {
-    const struct stand *stand;
+    const struct process *process;
+    const struct stand *stand; /* NULL for a process that died with nothing open */
     enum fate fate;
     int64_t open_ns;
 };
@@ -141,9 +143,57 @@ static int compare_listed(const void *first, const void *second)
     const struct listed *a = first;
     const struct listed *b = second;
 
-    if (a->fate != b->fate)
-        return COMPARE(a->fate, b->fate);
-    return a->open_ns != b->open_ns ? COMPARE(b->open_ns, a->open_ns) : COMPARE(a->stand, b->stand);
+    if (a->fate != b->fate || !a->stand != !b->stand)
+        return a->fate != b->fate ? COMPARE(a->fate, b->fate) : COMPARE(!a->stand, !b->stand);
+    if (a->open_ns != b->open_ns)
+        return COMPARE(b->open_ns, a->open_ns);
+    return a->process != b->process ? COMPARE(a->process, b->process) : COMPARE(a->stand, b->stand);
+}
+
+static struct listed list(const struct trace *trace, const struct process *process,
+                          const struct stand *stand)
+{
+    int64_t start_ns = stand ? stand->newest.start_ns : process->last.time_ns;
+    int64_t end_ns = last_seen_ns(trace, process);
+
+    return (struct listed){process, stand, fate_of(trace, process),
+                           end_ns > start_ns ? end_ns - start_ns : 0};
+}
+
+static bool died_in_view(const struct view *view, const struct process *process)
+{
+    const struct query_filter *filter = &view->options->filter;
+
+    return fate_of(view->trace, process) == FATE_DIED && process->last.name.at &&
+           view_wants_process(view, process) && view_wants_time(view, process->last.time_ns) &&
+           (!filter->stage.at || text_equals(filter->stage, process->last.stage)) &&
+           (!filter->request.at || text_equals(filter->request, process->last.request));
+}
+
+static void add_row(const struct unfinished *unfinished, const struct view *view,
+                    const struct listed *row, struct sheet *sheet)
+{
+    const struct trace *trace = view->trace;
+    const struct process *process = row->process;
+    const struct recording *recording = trace_recording(trace, process);
+    const struct open_work *work = row->stand ? &row->stand->newest : NULL;
+    int64_t tid = work ? trace->catalog.threads.at[work->thread].tid : 0;
+    CLEANUP(buffer_free) struct buffer path = {0};
+    struct text request =
+        work ? describe_path(unfinished, trace, work, &path) : process->last.request;
+
+    if (!work)
+        buffer_printf(&path, "after %s", process->last.name.at);
+    sheet_add(sheet, (struct cell[]){
+                         cell_text(recording->run_name), cell_text(recording->host),
+                         cell_integer(process->pid), cell_integer(tid ? tid : HT_NO_VALUE),
+                         cell_text(text_of(fate_names[row->fate])),
+                         cell_text(work ? trace_text(trace, trace_shape(trace, work->shape)->stage)
+                                        : process->last.stage),
+                         cell_text(buffer_text(&path)), cell_text(request),
+                         cell_time(work ? work->start_ns : process->last.time_ns),
+                         cell_duration((double)row->open_ns),
+                         cell_integer(work ? row->stand->open : 0), cell_json(process->labels)});
 }
 
 int unfinished_render(struct unfinished *unfinished, struct view *view,
@@ -151,40 +201,29 @@ int unfinished_render(struct unfinished *unfinished, struct view *view,
 {
     static const char *const names[] = {"run_id",   "host",    "pid",   "tid",
                                         "state",    "stage",   "where", "request_id",
-                                        "start_ns", "open_ms", "open"};
+                                        "start_ns", "open_ms", "open",  "labels"};
     const struct trace *trace = view->trace;
-    CLEANUP(buffer_free) struct buffer path = {0};
+    bool *has_row = allocate_zeroed(trace->processes.count * sizeof(*has_row));
     ARRAY(struct listed) rows = {0};
     struct sheet sheet;
 
     for (size_t i = 0; i < unfinished->stands.count; i++) {
         const struct stand *stand = &unfinished->stands.at[i];
         const struct process *process = trace_process(trace, stand->newest.thread);
-        int64_t end_ns = last_seen_ns(trace, process);
 
-        *array_push(&rows) =
-            (struct listed){stand, fate_of(trace, process),
-                            end_ns > stand->newest.start_ns ? end_ns - stand->newest.start_ns : 0};
+        has_row[process - trace->processes.at] = true;
+        *array_push(&rows) = list(trace, process, stand);
+    }
+    for (size_t i = 1; i < trace->processes.count; i++) {
+        if (!has_row[i] && died_in_view(view, &trace->processes.at[i]))
+            *array_push(&rows) = list(trace, &trace->processes.at[i], NULL);
     }
     array_sort(&rows, compare_listed);
     sheet_begin(&sheet, view->output, style, names, COUNT_OF(names));
-    for (size_t i = 0; i < rows.count; i++) {
-        const struct open_work *work = &rows.at[i].stand->newest;
-        const struct process *process = trace_process(trace, work->thread);
-        const struct recording *recording = trace_recording(trace, process);
-        int64_t tid = trace->catalog.threads.at[work->thread].tid;
-        struct text request = describe_path(unfinished, trace, work, &path);
-
-        sheet_add(&sheet, (struct cell[]){
-                              cell_text(recording->run_name), cell_text(recording->host),
-                              cell_integer(process->pid), cell_integer(tid ? tid : HT_NO_VALUE),
-                              cell_text(text_of(fate_names[rows.at[i].fate])),
-                              view_symbol_cell(view, trace_shape(trace, work->shape)->stage),
-                              cell_text(buffer_text(&path)), cell_text(request),
-                              cell_time(work->start_ns), cell_duration((double)rows.at[i].open_ns),
-                              cell_integer(rows.at[i].stand->open)});
-    }
+    for (size_t i = 0; i < rows.count; i++)
+        add_row(unfinished, view, &rows.at[i], &sheet);
     array_free(&rows);
+    free(has_row);
     return sheet_end(&sheet);
 }
 

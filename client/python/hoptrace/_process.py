@@ -1,9 +1,12 @@
 """Settings of the whole process. The environment carries two of them to spawned children."""
 
+import contextlib
 import errno
 import math
 import numbers
 import os
+import sys
+import threading
 
 from hoptrace import _core
 from hoptrace._program import HoptraceError
@@ -70,3 +73,15 @@ def attach(channel: str | None) -> None:
         os.environ.pop("HOPTRACE_CHANNEL", None)
     else:
         os.environ["HOPTRACE_CHANNEL"] = channel
+
+
+def _note_orderly_end() -> None:
+    """multiprocessing ends its children by os._exit, which a collector cannot tell from a kill."""
+    processes = sys.modules.get("multiprocessing.process")
+    if processes is not None and processes.parent_process() is not None:
+        _core.exiting()
+
+
+# Such a child runs these hooks, unlike those of atexit. They are refused during shutdown.
+with contextlib.suppress(AttributeError, RuntimeError):
+    threading._register_atexit(_note_orderly_end)  # type: ignore[attr-defined]
