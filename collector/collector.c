@@ -113,15 +113,15 @@ void collector_hurry(struct collector *collector)
     collector->is_hurried = true;
 }
 
-/* After every round, so that it knows each serial number that the spool does. */
+/* After every round, so that it knows each serial number that the loader will. */
 static void guard_terms(struct collector *collector)
 {
-    if (!collector->is_on || !lease_repair(&collector->lease))
+    if (!collector->is_on || collector->drain.roster->closing || !lease_repair(&collector->lease))
         return;
     /* Whatever overwrote the terms may have hit the note that other versions leave, too. */
     atomic_store(&collector->lease.channel.control->turned_away, 0);
+    roster_repair(collector->drain.roster);
     loader_note(collector->loader, BLIND_CHANNEL_DAMAGED);
-    collector->checked_ns = 0;
 }
 
 static void look_over_channel(struct collector *collector)
@@ -168,6 +168,7 @@ static int drain_once(struct collector *collector, int64_t now_ns)
 
     roster_update(drain->roster, now_ns, is_idle(collector, now_ns));
     error = drain_round(drain);
+    guard_terms(collector);
     if (drain->written.offset != before.offset || drain->written.segment != before.segment)
         collector->active_ns = now_ns;
     loader_announce(collector->loader, drain->written,
@@ -215,7 +216,6 @@ unsigned collector_step(struct collector *collector)
     int error;
 
     error = drain_once(collector, now_ns);
-    guard_terms(collector);
     if (now_ns - collector->checked_ns >= CHECK_NS) {
         collector->checked_ns = now_ns;
         look_over_channel(collector);

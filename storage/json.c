@@ -164,3 +164,14 @@ void json_add_merged(struct buffer *out, struct text older, struct text newer)
     add_members(out, newer, NO_TEXT);
     buffer_add_byte(out, '}');
 }
+
+double json_as_number(struct text value)
+{
+    char digits[64] = "";
+    double number;
+
+    if (value.bytes >= sizeof(digits) || !value.bytes || !json_is_number(value))
+        return NAN;
+    number = strtod(memcpy(digits, value.at, value.bytes), NULL);
+    return isfinite(number) ? number : NAN;
+}

@@ -25,6 +25,9 @@ bool json_next_member(struct text *rest, struct text *key, struct text *value);
 /* The last value of a key, or absent. */
 struct text json_member(struct text object, struct text key);
 
+/* NaN unless the value is a finite number. */
+double json_as_number(struct text value);
+
 /* What a value reads as: a string's text, which may be in scratch, or else the value itself. */
 struct text json_as_text(struct text value, struct buffer *scratch);
 

@@ -137,3 +137,50 @@ int scan_open_spans(struct trace *trace, struct text request, open_span_visitor 
     }
     return trace->database->error;
 }
+
+int scan_span_families(struct trace *trace, struct text name, struct text request,
+                       family_visitor *visit, void *context)
+{
+    sqlite3_stmt *row = database_query(trace->database, SQL_SPAN_FAMILIES,
+                                       PARAMETERS(STRING(name), STRING(request)));
+    int64_t parent = 0;
+    struct span span;
+
+    while (database_step(trace->database, row)) {
+        bool is_child = sqlite3_column_int(row, 11);
+
+        if (!span_from_row(trace->database, &trace->catalog, row, &span))
+            continue;
+        parent = is_child ? parent : span.id;
+        if (!is_child || span.parent == parent)
+            visit(&span, is_child, column_text(row, 7), context);
+    }
+    return trace->database->error;
+}
+
+int scan_named_entries(struct trace *trace, struct text names, entry_visitor *visit, void *context)
+{
+    CLEANUP(buffer_free) struct buffer scratch = {0};
+    sqlite3_stmt *row =
+        database_query(trace->database, SQL_NAMED_ENTRIES, PARAMETERS(STRING(names)));
+    struct entry entry;
+    int result = 0;
+
+    while (!result && database_step(trace->database, row)) {
+        if (entry_from_row(trace, row, &entry, &scratch))
+            result = visit(&entry, context);
+    }
+    sqlite3_reset(row);
+    return result ? result : trace->database->error;
+}
+
+struct text scan_request_of_span(struct trace *trace, int64_t span, struct buffer *scratch)
+{
+    sqlite3_stmt *row =
+        database_query(trace->database, SQL_REQUEST_OF_SPAN, PARAMETERS(INTEGER(span)));
+
+    scratch->count = 0;
+    while (database_step(trace->database, row))
+        buffer_add(scratch, column_text(row, 0));
+    return scratch->count ? buffer_text(scratch) : NO_TEXT;
+}

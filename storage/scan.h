@@ -22,3 +22,16 @@ int scan_entries(struct trace *trace, const struct scan *scan, entry_visitor *vi
 typedef void open_span_visitor(const struct span *span, struct text request, void *context);
 int scan_open_spans(struct trace *trace, struct text request, open_span_visitor *visit,
                     void *context);
+
+/* Each span of that name, oldest first and with its metadata, followed by its children. */
+typedef void family_visitor(const struct span *span, bool is_child, struct text metadata,
+                            void *context);
+int scan_span_families(struct trace *trace, struct text name, struct text request,
+                       family_visitor *visit, void *context);
+
+/* The events and gauges whose names are in a JSON array, oldest first. Events lack their request.
+ */
+int scan_named_entries(struct trace *trace, struct text names, entry_visitor *visit, void *context);
+
+/* Absent if it has none. The text is in scratch. */
+struct text scan_request_of_span(struct trace *trace, int64_t span, struct buffer *scratch);

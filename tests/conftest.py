@@ -7,7 +7,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from product import HOPTRACE, PATIENCE_S, SHM, WORKER, leak_checked, run
+from product import CLEAN, HOPTRACE, PATIENCE_S, SHM, WORKER, leak_checked, pip_install, run
 
 # A job in the background, or under nohup, would hand these down as ignored.
 for number in (signal.SIGINT, signal.SIGHUP):
@@ -121,6 +121,14 @@ def collect(start, channel):
 def io(request):
     """Both back ends. c/test_collect.py checks that auto is io_uring wherever the kernel has it."""
     return f"--io={request.param}"
+
+
+@pytest.fixture(scope="session")
+def torch_environment(tmp_path_factory):
+    """For HOPTRACE_TORCH_PYTHON, which needs a build of its own."""
+    folder = tmp_path_factory.mktemp("for-torch")
+    pip_install(os.environ["HOPTRACE_TORCH_PYTHON"], "--target", folder)
+    return {**CLEAN, "PYTHONPATH": str(folder)}
 
 
 class Host(tuple):

@@ -19,6 +19,8 @@ CROWD = BUILD / "tests/crowd"
 SHM = Path("/dev/shm")
 START_NS = 1_790_000_000_000_000_000
 PATIENCE_S = 90
+BUILD_PATIENCE_S = 900
+CLEAN = {name: text for name, text in os.environ.items() if name != "PYTHONPATH"}
 
 
 def run(*words, status=0, **options):
@@ -26,6 +28,10 @@ def run(*words, status=0, **options):
     result = subprocess.run([str(word) for word in words], check=False, **options)
     assert result.returncode == status, result.stderr
     return result
+
+
+def pip_install(python, *options):
+    run(python, "-m", "pip", "install", *options, ROOT, env=CLEAN, timeout=BUILD_PATIENCE_S)
 
 
 def leak_checked():

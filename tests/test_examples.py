@@ -45,3 +45,29 @@ def test_the_manuals_python_and_sql_run():
     slowest, stopped = map(rows, code_in("docs/sql.md", "sql"))
     assert [(request, batch) for request, _, batch in slowest] == [("req-1", 4)]
     assert stopped == []
+
+
+def test_the_speech_example_logs_what_the_view_shows():
+    logged = record(sys.executable, ROOT / "docs/examples/speech.py").stderr
+    found = view("rtf", "trace.db", "--show=requests", "--request=utterance-1")
+    assert pick(found, "name", "count", "items", "audio_s") == [
+        ("LLM", 10, 120, 0.8),
+        ("vocoder", 10, 10, 0.8),
+        ("total", 20, 130, 0.8),
+    ]
+    rtf = re.search(r"request_id=utterance-1 stage=LLM seconds=\S+ count=120 rtf=(\S+)", logged)[1]
+    assert 0.075 <= float(rtf) <= found[0]["rtf"] + 1e-3  # the span lies around the timer
+
+
+def test_the_video_example_has_its_phases():
+    record(sys.executable, ROOT / "docs/examples/video.py")
+    assert dict(pick(view("frames", "trace.db", "--warmup=5"), "phase", "count")) == {
+        **dict.fromkeys(["decode", "postprocess", "total"], 40),
+        "keyframe": 4,
+        "propagation": 36,
+    }
+    (summary,) = view("frames", "trace.db", "--warmup=5", "--show=summary")
+    assert pick([summary], "resolution", "detections", "gpu_peak_memory_mb") == [
+        ("1280x720", 2.5, None)
+    ]
+    assert pick(view("frames", "trace.db", "--show=once"), "phase") == [("model_load",)]

@@ -8,15 +8,20 @@ import sys
 from pathlib import Path
 
 import pytest
-from product import BUILD, ROOT, column, record, rows, run, value
+from product import (
+    BUILD,
+    BUILD_PATIENCE_S,
+    CLEAN,
+    ROOT,
+    column,
+    pip_install,
+    record,
+    rows,
+    run,
+    value,
+)
 
 pytestmark = pytest.mark.heavy
-BUILD_PATIENCE_S = 900
-CLEAN = {name: text for name, text in os.environ.items() if name != "PYTHONPATH"}
-
-
-def pip_install(python, *options):
-    run(python, "-m", "pip", "install", *options, ROOT, env=CLEAN, timeout=BUILD_PATIENCE_S)
 
 
 def test_the_library_exports_its_header_and_nothing_else():
@@ -72,13 +77,6 @@ def test_pip_gives_the_typed_package_and_the_program():
     check = ["mypy", "--strict", "--python-executable=venv/bin/python", example, "user.py"]
     errors = run(*check, env=CLEAN, status=1).stdout.splitlines()[:-1]
     assert [error.split(":")[:2] for error in errors] == [["user.py", "2"]]
-
-
-@pytest.fixture(scope="module")
-def torch_environment(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("for-torch")
-    pip_install(os.environ["HOPTRACE_TORCH_PYTHON"], "--target", folder)
-    return {**CLEAN, "PYTHONPATH": str(folder)}
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])

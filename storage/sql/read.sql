@@ -117,6 +117,34 @@ WHERE duration_ns IS NULL
                             WHERE r.name = ?1))
 ORDER BY start_ns, id;
 
+-- Each span of that name, oldest first, followed by its children.
+-- name: span_families
+WITH named AS (SELECT id FROM _shape WHERE name = ?1)
+SELECT id, parent, shape, thread, start_ns, duration_ns, items, metadata, 0, start_ns, id, 0
+FROM _span
+WHERE shape IN named
+  AND (?2 IS NULL OR id IN (SELECT m.span FROM _request r CROSS JOIN _member m ON m.request = r.id
+                            WHERE r.name = ?2))
+UNION ALL
+SELECT c.id, c.parent, c.shape, c.thread, c.start_ns, c.duration_ns, c.items, NULL, 0, p.start_ns,
+       p.id, 1
+FROM _span c CROSS JOIN _span p ON p.id = c.parent
+WHERE p.shape IN named
+ORDER BY 10, 11, 12, 5;
+
+-- name: request_of_span
+SELECT r.name FROM _span s JOIN _request r ON r.id = s.request WHERE s.id = ?1;
+
+-- Events and gauges with one of the names in the JSON array ?1, in the columns of all_entries.
+-- name: named_entries
+WITH named AS (SELECT id FROM _shape WHERE name IN (SELECT value FROM json_each(?1)))
+SELECT 0, time_ns, id, shape, thread, NULL, metadata, chunk_id, NULL, NULL, NULL
+FROM _event WHERE EXISTS (SELECT 1 FROM named) AND shape IN named
+UNION ALL
+SELECT 1, time_ns, id, shape, thread, request, metadata, value, NULL, NULL, NULL
+FROM _gauge WHERE shape IN named
+ORDER BY 2, 1, 3;
+
 -- A GPU span runs beside its parent on the host, so it takes nothing from the parent's own time.
 -- name: child_spans
 SELECT parent, start_ns, duration_ns FROM _span

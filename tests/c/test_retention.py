@@ -179,7 +179,7 @@ def test_processes_that_have_expired_are_folded_into_one_row():
         400
     }
     assert value("SELECT count(*) FROM processes") < 1000
-    assert value("SELECT expired FROM processes WHERE pid IS NULL") > 500 * 400
+    assert value("SELECT sum(expired + dropped) FROM processes WHERE pid IS NULL") > 500 * 400
     assert rows("SELECT pid, count(*) FROM events GROUP BY 1") == rows(
         "SELECT pid, sum(stored) FROM processes WHERE stored GROUP BY 1"
     )

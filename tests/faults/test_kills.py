@@ -26,7 +26,10 @@ def test_a_short_soak_balances_the_books(io, tmp_path):
     ("tampering", "fault"),
     [
         ("DELETE FROM _span WHERE id = (SELECT min(id) FROM _span)", "lost"),
-        ("INSERT INTO _piece SELECT request, first_event + 1, 1 FROM _piece LIMIT 1", "duplicated"),
+        (
+            "INSERT INTO _piece SELECT request, first_event + 1, 1 FROM _piece WHERE events > 1",
+            "duplicated",
+        ),
         ("UPDATE _process SET expired = 1", "miscounted"),
         ("UPDATE _shape SET head = replace(head, 'ddd', 'dxd')", "torn"),
         ("DELETE FROM _occurrence", "unpaired"),

@@ -30,6 +30,15 @@ static bool parse_count(const char *text, int64_t least, int64_t *count)
     return text_to_integer(text_of(text), count) && *count >= least && *count <= INT_MAX;
 }
 
+static bool parse_length(const char *text, int64_t least, size_t *length)
+{
+    int64_t count = 0;
+    bool is_valid = parse_count(text, least, &count);
+
+    *length = (size_t)count;
+    return is_valid;
+}
+
 static bool add_pair(struct arguments *arguments, const char *value)
 {
     const char *colon = strchr(value, ':');
@@ -68,6 +77,9 @@ enum option_id {
     OPTION_PERCENTILE,
     OPTION_PAIR,
     OPTION_LIMIT,
+    OPTION_SHOW,
+    OPTION_NAMES,
+    OPTION_WARMUP,
     OPTION_NO_TIMELINES,
     OPTION_HELP,
     OPTIONS,
@@ -113,12 +125,16 @@ static const struct option_row {
     {"request", "ID", "only this request", TAKES_FILTERS, 0},
     {"since", "TIME", "only what starts at or after TIME", TAKES_FILTERS, 0},
     {"until", "TIME", "only what starts at or before TIME", TAKES_FILTERS, 0},
-    {"by", "KEY", "split rows by pid, host or a label", TAKES_STATISTICS, 0},
+    {"by", "KEY", "split rows by pid, host or a label", TAKES_STATISTICS | TAKES_GROUPS, 0},
     {"percentile", "linear|rank", "interpolate, or take sorted[int(n*q)] (linear)",
      TAKES_STATISTICS, 0},
     {"pair", "OPEN:CLOSE", "also measure from one event to another; may be repeated", TAKES_PAIRS,
      0},
     {"limit", "N", "print at most N rows", TAKES_LIMIT, 0},
+    {"show", "TABLE", "print only this one of the tables", TAKES_SHOW, 0},
+    {"names", "NAME,...", "the spans that count, in any case (FM, LLM, vocoder and four more)",
+     TAKES_NAMES, 0},
+    {"warmup", "N", "leave out each process's first N frames (0)", TAKES_WARMUP, 0},
     {"no-timelines", NULL, "leave the timelines out of the JSON", TAKES_TIMELINES, 0},
     {"help", NULL, "show this help", UINT_MAX, 'h'},
 };
@@ -198,7 +214,6 @@ static const char *set_view_option(struct arguments *arguments, enum option_id i
 {
     struct view_options *view = &arguments->view;
     struct text *filters[] = {&view->filter.run, &view->filter.stage, &view->filter.request};
-    int64_t limit;
 
     switch (id) {
     case OPTION_TO:
@@ -229,10 +244,13 @@ static const char *set_view_option(struct arguments *arguments, enum option_id i
     case OPTION_PAIR:
         return add_pair(arguments, value) ? NULL : "two event names with a colon between them";
     case OPTION_LIMIT:
-        if (!parse_count(value, 1, &limit))
-            return "a number, 1 or more";
-        view->limit = (size_t)limit;
+        return parse_length(value, 1, &view->limit) ? NULL : "a number, 1 or more";
+    case OPTION_SHOW:
+    case OPTION_NAMES:
+        *(id == OPTION_SHOW ? &view->show : &view->names) = value;
         return NULL;
+    case OPTION_WARMUP:
+        return parse_length(value, 0, &view->warmup) ? NULL : "a number, 0 or more";
     case OPTION_NO_TIMELINES:
         view->without_timelines = true;
         return NULL;
@@ -249,9 +267,9 @@ static int set_option(struct arguments *arguments, enum option_id id, const char
     const char *expected = choice < 0 || (row->value && !*value) ? row->value : NULL;
 
     /* Keeping only the last would look like a filter on both. */
-    if (id >= OPTION_RUN && id <= OPTION_BY && arguments->seen_options & 1U << id)
+    if (id >= OPTION_RUN && id <= OPTION_BY && arguments->seen_options & UINT64_C(1) << id)
         return usage_error(arguments->command, "--%s may be given only once", row->name);
-    arguments->seen_options |= 1U << id;
+    arguments->seen_options |= UINT64_C(1) << id;
     if (!expected)
         expected = (id <= OPTION_QUIET ? set_recording_option : set_view_option)(arguments, id,
                                                                                  value, choice);

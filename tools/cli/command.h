@@ -19,13 +19,17 @@ enum option_set {
     TAKES_TARGET = 1 << 9,
     TAKES_QUIET = 1 << 10,
     TAKES_CLEAN = 1 << 11,
+    TAKES_GROUPS = 1 << 12,
+    TAKES_SHOW = 1 << 13,
+    TAKES_NAMES = 1 << 14,
+    TAKES_WARMUP = 1 << 15,
 };
 
 struct arguments {
     const struct command *command;
     char **operands; /* ends with NULL */
     size_t operand_count;
-    unsigned seen_options;
+    uint64_t seen_options;
     bool wants_help;
     bool wants_cleaning;
     bool quiet;

@@ -91,6 +91,8 @@ int command_view(struct arguments *arguments)
     if (!error)
         error = run_view(arguments, function, trace);
     trace_close(trace);
+    if (error == -EDOM)
+        return usage_error(command, "%s", failure_message());
     return console_outcome(error);
 }
 

@@ -91,10 +91,8 @@ int breakdown_render(const struct breakdown *breakdown, struct view *view,
         sheet_add(&sheet, row.cells);
     }
     sheet_end(&sheet);
-    for (size_t i = 0; i < COUNT_OF(row.scratch); i++) {
-        buffer_free(&heading.scratch[i]);
-        buffer_free(&row.scratch[i]);
-    }
+    row_free(&heading);
+    row_free(&row);
     return view->output->error;
 }
 

@@ -45,6 +45,12 @@ static inline void row_add(struct row *row, const char *name, struct cell cell)
     row->cells[row->count++] = cell;
 }
 
+static inline void row_free(struct row *row)
+{
+    for (size_t i = 0; i < COUNT_OF(row->scratch); i++)
+        buffer_free(&row->scratch[i]);
+}
+
 /* Adds the --by column, if there is one. */
 void row_add_group(struct row *row, const struct view *view, uint32_t group);
 void row_add_percentiles(struct row *row, const struct summary *summary);

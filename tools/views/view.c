@@ -7,8 +7,10 @@
 
 /* A label with one of these names gets a column of another name. */
 static const char *const taken_columns[] = {
-    "view",  "stage",     "interval", "src",   "dst",      "kind",       "name",       "device",
-    "count", "unmatched", "early",    "items", "unopened", "unfinished", "incomplete",
+    "view",       "stage",  "interval",  "src",     "dst",        "kind",       "name",
+    "device",     "count",  "unmatched", "early",   "items",      "unopened",   "unfinished",
+    "incomplete", "run_id", "seconds",   "audio_s", "rtf",        "phase",      "frames",
+    "frame",      "fps",    "model",     "mode",    "resolution", "source_fps", "detections",
 };
 
 void view_warn(const struct view *view, const char *format, ...)

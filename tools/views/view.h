@@ -14,6 +14,9 @@ struct view_options {
     size_t limit;
     bool without_timelines;
     const char *sql;
+    const char *show;  /* one of the view's tables, or NULL */
+    const char *names; /* of spans, with commas between, or NULL */
+    size_t warmup;
     const struct progress *progress;
     void (*warn)(const char *message);
 };
@@ -36,7 +39,7 @@ struct view {
 typedef int view_function(struct view *view);
 
 view_function view_report, view_info, view_requests, view_timeline, view_stages, view_hops,
-    view_spans, view_sql;
+    view_spans, view_sql, view_loader, view_rtf, view_frames;
 
 void view_init(struct view *view, struct trace *trace, const struct view_options *options,
                struct output *output);

@@ -21,12 +21,14 @@ from hoptrace._core import (
 from hoptrace._process import attach, set_labels, set_stage
 from hoptrace._program import HoptraceError, HoptraceWarning
 from hoptrace._recording import record
+from hoptrace._reserved import Frame, frame, video, workload
 from hoptrace._trace import Trace
 from hoptrace._trace import open as open  # not in __all__: `import *` must not hide the builtin
 
 __version__: str = _VERSION
 
 __all__ = [
+    "Frame",
     "HoptraceError",
     "HoptraceWarning",
     "Scope",
@@ -35,6 +37,7 @@ __all__ = [
     "add_span",
     "attach",
     "enabled",
+    "frame",
     "gauge",
     "mark",
     "received",
@@ -45,4 +48,6 @@ __all__ = [
     "set_stage",
     "span",
     "stage",
+    "video",
+    "workload",
 ]

@@ -97,6 +97,34 @@ class Trace:
         """Spans by stage and name."""
         return cast(list[Row], self._run("spans", flags(options)))
 
+    def loader(self, *, show: str | None = None, **options: "Unpack[Selection]") -> list[Row]:
+        """Data loaders by rank; or with `show`, their workers, stragglers or steps."""
+        return cast(list[Row], self._run("loader", flags({"show": show, **options})))
+
+    def rtf(
+        self,
+        *,
+        names: Iterable[str] | None = None,
+        show: str | None = None,
+        by: str | None = None,
+        **options: "Unpack[Listing]",
+    ) -> list[Row]:
+        """Real-time factors by stage; or with ``show="requests"``, for each request."""
+        listed = names if names is None or isinstance(names, str) else ",".join(names)
+        more = {"names": listed, "show": show, "by": by}
+        return cast(list[Row], self._run("rtf", flags({**more, **options})))
+
+    def frames(
+        self,
+        *,
+        warmup: int | None = None,
+        show: str | None = None,
+        **options: "Unpack[Aggregation]",
+    ) -> list[Row]:
+        """The phases of video frames; or with `show`, the summary, each frame or one-off spans."""
+        more = {"warmup": warmup, "show": show}
+        return cast(list[Row], self._run("frames", flags({**more, **options})))
+
     def sql(self, query: str, **options: "Unpack[Listing]") -> list[Row]:
         """The rows of a read-only query."""
         return cast(list[Row], self._run("sql", flags(options), query))
