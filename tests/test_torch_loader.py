@@ -98,8 +98,8 @@ def test_the_example_names_its_planted_bottleneck(torch_environment):
     assert "% of making a batch is decode\n" in verdict
     (rank,) = view("loader", "trace.db")
     ((waited, stepped),) = rows(
-        "SELECT sum(duration_ns * (name != 'loader_step')), sum(duration_ns * (name = 'loader_step')) "
-        "FROM spans WHERE stage = 'train'"
+        "SELECT sum(duration_ns * (name != 'loader_step')), "
+        "sum(duration_ns * (name = 'loader_step')) FROM spans WHERE stage = 'train'"
     )
     assert rank["wait_share"] == pytest.approx(waited / (waited + stepped), abs=1e-4)
     assert rank["workers_needed"] > 2
@@ -144,7 +144,8 @@ def test_breaks_errors_pickles_and_odd_loaders(train):
             break
         hoptrace.mark("after")
         assert len(iter(loader)) == len(list(pickle.loads(pickle.dumps(loader)))) == 9
-        broken = hoptrace.torch.instrument(DataLoader(Numbers(4, "no time"), num_workers=1), "broken")
+        broken = DataLoader(Numbers(4, "no time"), num_workers=1)
+        broken = hoptrace.torch.instrument(broken, "broken")
         try:
             list(broken)
         except TypeError:

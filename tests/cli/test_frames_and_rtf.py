@@ -123,10 +123,7 @@ def speech():
 
 def test_rtf_of_each_request(speech):
     found = view("rtf", speech, "--show=requests")
-    assert [
-        row
-        for row in pick(found, "request_id", "name", "count", "items", "seconds", "audio_s", "rtf")
-    ] == [
+    assert pick(found, "request_id", "name", "count", "items", "seconds", "audio_s", "rtf") == [
         ("a", "LLM", 2, 15, 0.5, 2.0, 0.25),
         ("a", "vocoder", 1, 0, 0.1, 2.0, 0.05),
         ("a", "total", 3, 15, 0.6, 2.0, 0.3),

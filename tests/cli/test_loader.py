@@ -13,7 +13,8 @@ PLAYER = f"""
             hoptrace.set_labels(**labels)
             for name, stage, at, length, items, request in spans:
                 start_ns, length_ns = {START_NS} + round(at * 1e6), round(length * 1e6)
-                hoptrace.add_span(name, start_ns, length_ns, stage=stage, items=items, request_id=request)
+                with hoptrace.stage(stage):
+                    hoptrace.add_span(name, start_ns, length_ns, items=items, request_id=request)
             sys.exit()
         os.wait()
 """

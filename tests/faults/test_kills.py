@@ -114,7 +114,8 @@ def test_a_worker_killed_with_nothing_open_is_told_from_those_that_ended(method)
                 os.kill(os.getpid(), signal.SIGKILL)
         if __name__ == "__main__":
             for number in range(3):
-                process = multiprocessing.get_context("{method}").Process(target=work, args=[number])
+                context = multiprocessing.get_context("{method}")
+                process = context.Process(target=work, args=[number])
                 process.start()
                 process.join()
     """)

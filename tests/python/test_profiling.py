@@ -15,7 +15,8 @@ from hoptrace import profiling
 
 
 def test_it_imports_neither_torch_nor_loguru():
-    script = "import sys, hoptrace.profiling, hoptrace.torch; print({'torch', 'loguru'} & set(sys.modules))"
+    script = "import sys, hoptrace.profiling, hoptrace.torch\n"
+    script += "print({'torch', 'loguru'} & set(sys.modules))"
     assert run(sys.executable, "-c", script).stdout == "set()\n"
 
 
@@ -128,8 +129,9 @@ def test_a_request_that_only_the_log_names_has_that_name_in_the_view():
     record_python("""
         from hoptrace.profiling import *
         for request, seconds in (("first", 2.0), ("second", 4.0)):
-            with inference_profiling(enabled=True, device="cpu") as profiler, measure_inference("fm"):
-                pass
+            with inference_profiling(enabled=True, device="cpu") as profiler:
+                with measure_inference("fm"):
+                    pass
             summary = profiler.summary(duration_seconds=seconds)
             log_inference_profile(request_id=request, profiling=summary, duration_seconds=seconds)
     """)

@@ -155,7 +155,7 @@ class InferenceProfiler:
                 self._stats[name].count += int(count)
 
     def summary(self, *, duration_seconds: float | None = None) -> Summary:
-        """Seconds and count for every stage; given the audio's length, also the real-time factor."""
+        """Seconds and count for every stage; given the audio's length, also its RTF."""
         result: Summary = {name: dataclasses.asdict(stat) for name, stat in self._stats.items()}
         _summarized.set(self._request)
         if duration_seconds is None:

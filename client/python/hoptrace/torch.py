@@ -221,5 +221,5 @@ def instrument(loader: _Loader, name: str | None = None) -> _Loader:
         _unnamed_loaders += 1
         name = "loader" + (str(_unnamed_loaders) if _unnamed_loaders > 1 else "")
     timed._hoptrace_name = str(name)
-    timed.__class__ = _timed_class(type(loader))
+    timed.__class__ = _timed_class(timed.__class__)
     return loader
