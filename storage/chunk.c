@@ -179,6 +179,23 @@ static void bind_touch(sqlite3_stmt *statement, int first, size_t row, const voi
     sqlite3_bind_int64(statement, first + 2, chunk->touches.at[row].last);
 }
 
+static void bind_finish(sqlite3_stmt *statement, int first, size_t row, const void *context)
+{
+    const struct chunk *chunk = context;
+
+    sqlite3_bind_int64(statement, first, chunk->id);
+    sqlite3_bind_int64(statement, first + 1, chunk->finishes.at[row].first);
+    sqlite3_bind_int64(statement, first + 2, chunk->finishes.at[row].last);
+}
+
+/* Span ids do not follow the order of storing, so a cursor could not find the new ones by them. */
+static void note_finished(struct chunk *chunk, int64_t span)
+{
+    if (!chunk->finishes.count || chunk->finishes.at[chunk->finishes.count - 1].last != span - 1)
+        array_push(&chunk->finishes)->first = span;
+    chunk->finishes.at[chunk->finishes.count - 1].last = span;
+}
+
 static void insert_all(struct chunk *chunk, const char *sql, int columns, row_binder *bind,
                        size_t rows)
 {
@@ -246,6 +263,7 @@ static void end_stored_span(struct chunk *chunk, const struct staged_end *end, s
         chunk->has_early_ends |= run_with_end(chunk, SQL_INSERT_EARLY_END, end, metadata);
         return;
     }
+    note_finished(chunk, end->span);
     row =
         database_query(chunk->database, SQL_REQUESTS_OF_OPEN_SPAN, PARAMETERS(INTEGER(end->span)));
     while (database_step(chunk->database, row))
@@ -313,6 +331,10 @@ static void insert_spans(struct chunk *chunk)
         if (row < order->count)
             chunk->spans.at[order->at[row].row].id = ++chunk->last_span;
     }
+    for (size_t row = 0; row < order->count; row++) {
+        if (chunk->spans.at[order->at[row].row].duration_ns != HT_NO_VALUE)
+            note_finished(chunk, chunk->spans.at[order->at[row].row].id);
+    }
 }
 
 static void flush_spans(struct chunk *chunk)
@@ -334,6 +356,8 @@ static void flush_spans(struct chunk *chunk)
     }
     if (chunk->has_early_ends)
         apply_early_ends_of_staged(chunk);
+    insert_all(chunk, SQL_INSERT_FINISHES, 3, bind_finish, chunk->finishes.count);
+    chunk->finishes.count = 0;
 }
 
 void chunk_note_touched(struct chunk *chunk, const struct order *requests)
@@ -417,6 +441,7 @@ void chunk_free(struct chunk *chunk)
     array_free(&chunk->requests);
     array_free(&chunk->pieces);
     array_free(&chunk->touches);
+    array_free(&chunk->finishes);
     order_free(&chunk->events_by_request);
     order_free(&chunk->spans_by_id);
     order_free(&chunk->members);

@@ -50,7 +50,7 @@ struct chunk {
     ARRAY(struct staged_gauge) gauges;
     ARRAY(struct staged_request) requests;
     ARRAY(struct staged_piece) pieces;
-    ARRAY(struct id_range) touches;
+    ARRAY(struct id_range) touches, finishes;
     struct order events_by_request;
     struct order spans_by_id;
     struct order members; /* request, and position in `spans` */

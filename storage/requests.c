@@ -263,14 +263,16 @@ static int read_groups(struct group *group, int64_t total, request_visitor *visi
 {
     const struct request_query *query = group->query;
     const char *sql = query->ids.at        ? SQL_PIECES_OF_IDS
+                      : query->tails.at    ? SQL_PIECES_OF_TAILS
                       : query->since_chunk ? SQL_PIECES_OF_TOUCHED
                       : query->name.at     ? SQL_PIECES_OF_NAME
                       : query->merge_runs  ? SQL_PIECES_IN_NAME_ORDER
                                            : SQL_PIECES_OF_ALL;
-    sqlite3_stmt *row = database_query(
-        group->database, sql,
-        PARAMETERS(INTEGER(query->run), {query->since_chunk ? query->since_chunk : HT_NO_VALUE,
-                                         query->ids.at ? query->ids : query->name}));
+    struct text choice = query->ids.at ? query->ids : query->tails.at ? query->tails : query->name;
+    sqlite3_stmt *row =
+        database_query(group->database, sql,
+                       PARAMETERS(INTEGER(query->run),
+                                  {query->since_chunk ? query->since_chunk : HT_NO_VALUE, choice}));
     int64_t last_id = 0;
     uint64_t done = 0;
     int result = 0;

@@ -44,6 +44,7 @@ struct request_query {
     uint32_t run;        /* 0 for all */
     struct text name;    /* absent for all */
     struct text ids;     /* or a JSON array of row ids */
+    struct text tails;   /* or a JSON object from row ids to the first event wanted of each */
     int64_t since_chunk; /* or those that changed in that chunk or later, and a few more */
     size_t rows_max;     /* of a request's events, and of its spans; 0 for all */
     bool with_spans;

@@ -158,11 +158,9 @@ int scan_span_families(struct trace *trace, struct text name, struct text reques
     return trace->database->error;
 }
 
-int scan_named_entries(struct trace *trace, struct text names, entry_visitor *visit, void *context)
+static int visit_rows(struct trace *trace, sqlite3_stmt *row, entry_visitor *visit, void *context)
 {
     CLEANUP(buffer_free) struct buffer scratch = {0};
-    sqlite3_stmt *row =
-        database_query(trace->database, SQL_NAMED_ENTRIES, PARAMETERS(STRING(names)));
     struct entry entry;
     int result = 0;
 
@@ -172,6 +170,25 @@ int scan_named_entries(struct trace *trace, struct text names, entry_visitor *vi
     }
     sqlite3_reset(row);
     return result ? result : trace->database->error;
+}
+
+int scan_named_entries(struct trace *trace, struct text names, entry_visitor *visit, void *context)
+{
+    return visit_rows(trace,
+                      database_query(trace->database, SQL_NAMED_ENTRIES, PARAMETERS(STRING(names))),
+                      visit, context);
+}
+
+int scan_later(struct trace *trace, struct later_rows rows, entry_visitor *visit, void *context)
+{
+    const char *sql = !rows.name.at          ? SQL_LATER_GAUGES
+                      : rows.without_request ? SQL_LATER_EVENTS_WITHOUT_REQUEST
+                                             : SQL_LATER_EVENTS;
+
+    return visit_rows(
+        trace,
+        database_query(trace->database, sql, PARAMETERS(STRING(rows.name), INTEGER(rows.after))),
+        visit, context);
 }
 
 struct text scan_request_of_span(struct trace *trace, int64_t span, struct buffer *scratch)

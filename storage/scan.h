@@ -33,5 +33,14 @@ int scan_span_families(struct trace *trace, struct text name, struct text reques
  */
 int scan_named_entries(struct trace *trace, struct text names, entry_visitor *visit, void *context);
 
+struct later_rows {
+    struct text
+        name; /* of events, which come oldest first and lack their request; absent for all gauges */
+    bool without_request; /* only those that have none, and in the order of storing */
+    int64_t after;        /* a row id, as in a cursor's position */
+};
+
+int scan_later(struct trace *trace, struct later_rows rows, entry_visitor *visit, void *context);
+
 /* Absent if it has none. The text is in scratch. */
 struct text scan_request_of_span(struct trace *trace, int64_t span, struct buffer *scratch);

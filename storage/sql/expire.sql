@@ -122,6 +122,10 @@ DELETE FROM _early_end
 WHERE chunk <= (SELECT chunk FROM _horizon)
   AND (SELECT sum(30 + coalesce(length(metadata), 0)) FROM _early_end) > 131072;
 DELETE FROM _touch WHERE chunk <= (SELECT chunk FROM _horizon);
+-- The last row stays, since SQLite numbers the next one from it.
+DELETE FROM _finish
+WHERE id < coalesce((SELECT id FROM _finish WHERE chunk > (SELECT chunk FROM _horizon) ORDER BY id),
+                    (SELECT max(id) FROM _finish));
 DELETE FROM _chunk WHERE id <= (SELECT chunk FROM _horizon);
 
 -- What follows sweeps the dictionaries. A span that outlasts its chunk still needs its own entries.

@@ -72,6 +72,14 @@ SELECT r.id, r.run, r.name, p.first_event, p.events, r.is_cut
 FROM json_each(?2) j CROSS JOIN _request r ON r.id = j.value LEFT JOIN _piece p ON p.request = r.id
 WHERE r.name IS NOT NULL AND (?1 = 0 OR r.run = ?1);
 
+-- ?2 maps each request to the first event that is wanted of it.
+-- name: pieces_of_tails
+SELECT r.id, r.run, r.name, p.first_event, p.events, r.is_cut OR j.value > 0
+FROM json_each(?2) j
+CROSS JOIN _request r ON r.id = CAST(j.key AS INTEGER)
+LEFT JOIN _piece p ON p.request = r.id AND p.first_event >= j.value
+WHERE r.name IS NOT NULL AND (?1 = 0 OR r.run = ?1);
+
 -- name: pieces_of_touched
 SELECT r.id, r.run, r.name, p.first_event, p.events, r.is_cut
 FROM _request r LEFT JOIN _piece p ON p.request = r.id
@@ -144,6 +152,25 @@ UNION ALL
 SELECT 1, time_ns, id, shape, thread, request, metadata, value, NULL, NULL, NULL
 FROM _gauge WHERE shape IN named
 ORDER BY 2, 1, 3;
+
+-- The next three have the same columns, and only the rows after the id ?2.
+-- name: later_events
+WITH named AS (SELECT id FROM _shape WHERE name = ?1)
+SELECT 0, time_ns, id, shape, thread, NULL, metadata, chunk_id, NULL, NULL, NULL
+FROM _event WHERE EXISTS (SELECT 1 FROM named) AND id > ?2 AND shape IN named
+ORDER BY 2, 3;
+
+-- name: later_events_without_request
+WITH named AS (SELECT id FROM _shape WHERE name = ?1)
+SELECT 0, e.time_ns, e.id, e.shape, e.thread, NULL, e.metadata, e.chunk_id, NULL, NULL, NULL
+FROM _request r
+CROSS JOIN _piece p ON p.request = r.id AND p.first_event > ?2
+CROSS JOIN _event e ON e.id >= p.first_event AND e.id < p.first_event + p.events
+WHERE EXISTS (SELECT 1 FROM named) AND r.name IS NULL AND e.shape IN named;
+
+-- name: later_gauges
+SELECT 1, time_ns, id, shape, thread, request, metadata, value, NULL, NULL, NULL
+FROM _gauge WHERE id > ?2 AND ?1 IS NULL;
 
 -- A GPU span runs beside its parent on the host, so it takes nothing from the parent's own time.
 -- name: child_spans

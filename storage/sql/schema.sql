@@ -159,6 +159,13 @@ CREATE TABLE _touch ( -- a range of ids that covers requests which a chunk chang
     PRIMARY KEY (chunk, first_request, last_request)
 ) WITHOUT ROWID;
 
+CREATE TABLE _finish ( -- consecutive spans whose ends were stored together, in that order
+    id INTEGER PRIMARY KEY,
+    chunk INTEGER,
+    first_span INTEGER,
+    last_span INTEGER
+);
+
 CREATE TABLE _horizon ( -- one row: the last chunk that has expired
     chunk INTEGER NOT NULL,
     last_event INTEGER NOT NULL,

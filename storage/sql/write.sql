@@ -148,6 +148,9 @@ INSERT OR FAIL INTO _piece VALUES
 -- name: insert_touches
 INSERT OR IGNORE INTO _touch VALUES
 
+-- name: insert_finishes
+INSERT OR FAIL INTO _finish (chunk, first_span, last_span) VALUES
+
 -- name: insert_spans
 INSERT OR FAIL INTO _span VALUES
 

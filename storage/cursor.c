@@ -1,0 +1,234 @@
+/* Finds new rows by their ids, so a step costs what the trace has gained, not what it holds. */
+#include "storage/cursor.h"
+
+#include <sys/stat.h>
+
+#include "proto/clock.h"
+#include "storage/sql.h"
+
+#define QUIET_NS HT_SECOND
+#define WAIT_MAX_NS (5 * HT_SECOND)
+
+enum {
+    CONTEXT_EVENTS = 16384, /* how far back a request is read for the partners of its new events */
+    BATCH_REQUESTS = 4096,
+};
+
+struct step {
+    struct cursor *cursor;
+    struct trace *trace;
+    const struct cursor_visit *visit;
+    ARRAY(struct event) earlier;
+};
+
+static struct position read_position(struct trace *trace, struct position *expired)
+{
+    sqlite3_stmt *row = database_query(trace->database, SQL_READ_POSITION, NO_PARAMETERS);
+    struct position end = {0};
+
+    *expired = end;
+    while (database_step(trace->database, row)) {
+        end = (struct position){column_integer(row, 0), column_integer(row, 1),
+                                column_integer(row, 2), column_integer(row, 3),
+                                column_integer(row, 4)};
+        *expired = (struct position){.event = column_integer(row, 5),
+                                     .gauge = column_integer(row, 6),
+                                     .finish = column_integer(row, 7)};
+    }
+    return end;
+}
+
+/* An import's start moves when it gains older events, so its file stands for it. */
+static int64_t identity_of(const struct trace *trace)
+{
+    struct stat status;
+
+    if (trace->recordings.count > 1 && trace->recordings.at[1].channel.at)
+        return trace->recordings.at[1].started_ns;
+    return stat(trace->database->path, &status) == 0 ? (int64_t)status.st_ino : 0;
+}
+
+bool cursor_meet(struct cursor *cursor, struct trace *trace)
+{
+    struct position expired;
+    struct position end = read_position(trace, &expired);
+    int64_t identity = identity_of(trace);
+    bool is_another = cursor->has_begun && !trace->database->error &&
+                      (identity != cursor->identity || end.event < cursor->seen.event ||
+                       end.gauge < cursor->seen.gauge || end.finish < cursor->seen.finish);
+
+    if (trace->database->error)
+        return false;
+    if (is_another) {
+        cursor->seen = (struct position){0};
+        cursor->waiting.count = 0;
+        cursor->has_begun = false;
+    }
+    cursor->identity = identity;
+    return is_another;
+}
+
+static int compare_ids(const void *first, const void *second)
+{
+    return COMPARE(((const struct grown_request *)first)->id,
+                   ((const struct grown_request *)second)->id);
+}
+
+static struct grown_request *find_waiting(const struct cursor *cursor, size_t count, int64_t id)
+{
+    return count ? bsearch(&(struct grown_request){.id = id}, cursor->waiting.at, count,
+                           sizeof(*cursor->waiting.at), compare_ids)
+                 : NULL;
+}
+
+/* Noting the same growth twice does no harm, which is what lets a failed step be repeated. */
+static void note_growth(struct cursor *cursor, struct database *database, int64_t now_ns)
+{
+    sqlite3_stmt *row =
+        database_query(database, SQL_GROWN_REQUESTS,
+                       PARAMETERS(INTEGER(cursor->seen.chunk), INTEGER(cursor->seen.event)));
+    size_t known = cursor->waiting.count;
+
+    while (database_step(database, row)) {
+        int64_t id = column_integer(row, 0);
+        struct grown_request *request = find_waiting(cursor, known, id);
+
+        if (request)
+            request->grew_ns = now_ns;
+        else
+            *array_push(&cursor->waiting) = (struct grown_request){
+                id, column_integer(row, 1), now_ns, now_ns, id > cursor->seen.request};
+    }
+    array_sort(&cursor->waiting, compare_ids);
+}
+
+static int hand_over(const struct request *request, void *context)
+{
+    struct step *step = context;
+    const struct grown_request *grown =
+        find_waiting(step->cursor, step->cursor->waiting.count, request->id);
+    struct request before = *request;
+
+    step->earlier.count = 0;
+    for (size_t i = 0; grown && i < request->event_count; i++) {
+        if (request->events[i].id < grown->first_event)
+            *array_push(&step->earlier) = request->events[i];
+    }
+    before.events = step->earlier.at;
+    before.event_count = step->earlier.count;
+    step->visit->request(request, before.event_count ? &before : NULL, step->visit->context);
+    return 0;
+}
+
+/* 0 if the whole request is within reach. */
+static int64_t first_event_to_read(struct database *database, const struct grown_request *request)
+{
+    sqlite3_stmt *row;
+    int64_t first_event = 0;
+    int64_t events = 0;
+
+    if (request->is_new)
+        return 0;
+    row = database_query(database, SQL_EARLIER_PIECES,
+                         PARAMETERS(INTEGER(request->id), INTEGER(request->first_event)));
+    while (database_step(database, row)) {
+        if (events >= CONTEXT_EVENTS) {
+            sqlite3_reset(row);
+            return first_event;
+        }
+        first_event = column_integer(row, 0);
+        events += sqlite3_column_int(row, 1);
+    }
+    return 0;
+}
+
+static void visit_requests(struct step *step, struct text tails)
+{
+    requests_visit(step->trace->database, &step->trace->catalog,
+                   &(struct request_query){.tails = tails,
+                                           .with_metadata = true,
+                                           .progress = tails.at ? NULL : step->visit->progress},
+                   hand_over, step);
+}
+
+static bool is_due(const struct grown_request *request, const struct trace *trace, int64_t now_ns)
+{
+    return trace->spool != SPOOL_LIVE || now_ns - request->grew_ns >= QUIET_NS ||
+           now_ns - request->noticed_ns >= WAIT_MAX_NS;
+}
+
+static void visit_due(struct step *step, int64_t now_ns)
+{
+    CLEANUP(buffer_free) struct buffer tails = {0};
+    const struct cursor *cursor = step->cursor;
+
+    for (size_t i = 0; i < cursor->waiting.count; i++) {
+        const struct grown_request *request = &cursor->waiting.at[i];
+
+        if (is_due(request, step->trace, now_ns)) {
+            buffer_add(&tails, tails.count ? TEXT(",\"") : TEXT("{\""));
+            buffer_add_integer(&tails, request->id);
+            buffer_add(&tails, TEXT("\":"));
+            buffer_add_integer(&tails, first_event_to_read(step->trace->database, request));
+        }
+        if (tails.count && ((i + 1) % BATCH_REQUESTS == 0 || i + 1 == cursor->waiting.count)) {
+            buffer_add_byte(&tails, '}');
+            visit_requests(step, buffer_text(&tails));
+            tails.count = 0;
+        }
+    }
+}
+
+static void visit_spans(const struct step *step)
+{
+    struct database *database = step->trace->database;
+    sqlite3_stmt *row = database_query(database, SQL_FINISHED_SPANS,
+                                       PARAMETERS(INTEGER(step->cursor->seen.finish)));
+    struct span span;
+
+    while (database_step(database, row)) {
+        if (span_from_row(database, &step->trace->catalog, row, &span) &&
+            span.duration_ns != HT_NO_VALUE)
+            step->visit->span(&span, step->visit->context);
+    }
+}
+
+int cursor_advance(struct cursor *cursor, struct trace *trace, int64_t now_ns,
+                   const struct cursor_visit *visit)
+{
+    struct step step = {.cursor = cursor, .trace = trace, .visit = visit};
+    struct position expired;
+    struct position end = read_position(trace, &expired);
+    bool is_overtaken = expired.event > cursor->seen.event || expired.gauge > cursor->seen.gauge ||
+                        expired.finish > cursor->seen.finish;
+    size_t kept = 0;
+
+    /* What is there at first streams past, since a list of it would be as long as the trace. */
+    if (!cursor->has_begun)
+        visit_requests(&step, NO_TEXT);
+    else if (end.event > cursor->seen.event)
+        note_growth(cursor, trace->database, now_ns);
+    visit_due(&step, now_ns);
+    visit_spans(&step);
+    array_free(&step.earlier);
+    if (trace->database->error)
+        return trace->database->error;
+    for (size_t i = 0; i < cursor->waiting.count; i++) {
+        const struct grown_request *request = &cursor->waiting.at[i];
+
+        if (is_due(request, trace, now_ns))
+            is_overtaken |= request->first_event <= expired.event;
+        else
+            cursor->waiting.at[kept++] = *request;
+    }
+    cursor->waiting.count = kept;
+    cursor->overtaken += cursor->has_begun && is_overtaken;
+    cursor->seen = end;
+    cursor->has_begun = true;
+    return 0;
+}
+
+void cursor_free(struct cursor *cursor)
+{
+    array_free(&cursor->waiting);
+}

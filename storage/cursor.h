@@ -1,0 +1,46 @@
+/* The one cursor that follows a live trace: across snapshots, it hands over each row once. */
+#pragma once
+
+#include "storage/trace.h"
+
+/* The highest row ids of a snapshot. */
+struct position {
+    int64_t event, gauge, finish, request, chunk;
+};
+
+struct grown_request {
+    int64_t id;
+    int64_t first_event; /* that is yet to be handed over */
+    int64_t noticed_ns;
+    int64_t grew_ns;
+    bool is_new;
+};
+
+/* All zeros stands before the start of any trace. It holds no connection between snapshots. */
+struct cursor {
+    struct position seen;
+    ARRAY(struct grown_request) waiting; /* by id */
+    int64_t identity;
+    bool has_begun;
+    int64_t overtaken; /* in how many snapshots rows had expired before they were handed over */
+};
+
+struct cursor_visit {
+    /* A request that has gained events, with their metadata, and the same request without those;
+     * the second is NULL if it had none. Of a long request, both lack the same oldest events. */
+    void (*request)(const struct request *now, const struct request *before, void *context);
+    void (*span)(const struct span *finished, void *context);
+    void *context;
+    const struct progress *progress;
+};
+
+/* Call it first with each snapshot. If another trace has taken the place of the one it followed,
+ * it goes back to the start and returns true. */
+bool cursor_meet(struct cursor *cursor, struct trace *trace);
+
+/* Hands over what is new, and moves `seen` to the snapshot's end; after a failure it has not moved.
+ * While the trace is live, a request waits until it has been quiet for a second, since the rings
+ * of its processes are drained in turn, but at most for five. */
+int cursor_advance(struct cursor *cursor, struct trace *trace, int64_t now_ns,
+                   const struct cursor_visit *visit);
+void cursor_free(struct cursor *cursor);
