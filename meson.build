@@ -14,7 +14,8 @@ add_project_arguments(
     language: 'c')
 
 found = {}
-foreach name, library : {'msgpack': [['msgpack-c', 'msgpack'], 'libmsgpack-dev'],
+foreach name, library : {'microhttpd': [['libmicrohttpd'], 'libmicrohttpd-dev'],
+                         'msgpack': [['msgpack-c', 'msgpack'], 'libmsgpack-dev'],
                          'sqlite': [['sqlite3'], 'libsqlite3-dev'],
                          'uring': [['liburing'], 'liburing-dev'],
                          'zlib': [['zlib'], 'zlib1g-dev']}

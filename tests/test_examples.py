@@ -71,3 +71,22 @@ def test_the_video_example_has_its_phases():
         ("1280x720", 2.5, None)
     ]
     assert pick(view("frames", "trace.db", "--show=once"), "phase") == [("model_load",)]
+
+
+def test_the_omni_example_shows_its_stall_and_its_failure():
+    record(sys.executable, ROOT / "docs/examples/omni.py")
+    summary = dict(pick(view("workload", "trace.db"), "field", "value"))
+    assert pick([summary], "e2e_requests", "e2e_total_tokens", "failed_stage_error") == [
+        (6, 312, 1)
+    ]
+    stalled = dict(pick(view("workload", "trace.db", "--request=req-3"), "field", "vocoder[0]"))
+    assert stalled["audio_duration_s"] == 0.4
+    assert stalled["max_chunk_gap_ms"] / 1000 - 0.3 <= stalled["audio_underrun_s"]
+    assert pick(view("workload", "trace.db", "--show=transfers"), "total_bytes") == [(6 << 16,)]
+
+
+def test_the_pools_example_throttles_each_rank():
+    record(sys.executable, ROOT / "docs/examples/pools.py")
+    assert pick(view("pools", "trace.db"), "tp_rank", "pool", "capacity", "peak_usage") == [
+        (rank, *pool) for rank in range(2) for pool in (("full", 10000, 0.816), ("mamba", 16, 0.75))
+    ]

@@ -1,15 +1,20 @@
 tools = declare_dependency(
     link_with: static_library(
         'tools',
+        'cli/quantity.c',
         'formats/fingerprint.c', 'formats/input.c', 'formats/jsonl_export.c',
-        'formats/jsonl_import.c', 'formats/jsonl_parse.c', 'formats/lines.c', 'formats/sources.c',
+        'formats/jsonl_import.c', 'formats/jsonl_parse.c', 'formats/lines.c',
+        'formats/prometheus.c', 'formats/registry.c', 'formats/sources.c',
+        'metrics/fields.c', 'metrics/novelty.c', 'metrics/observer.c', 'metrics/pools.c',
+        'metrics/streams.c', 'metrics/table.c', 'metrics/workload.c', 'metrics/works.c',
         'render/cell.c', 'render/output.c', 'render/sheet.c', 'render/waterfall.c',
         'views/breakdown.c', 'views/frames.c', 'views/frames_gather.c', 'views/hops.c',
         'views/info.c', 'views/loaders.c', 'views/loaders_gather.c', 'views/loaders_judge.c',
-        'views/ranking.c', 'views/report.c', 'views/rtf.c', 'views/tables.c',
-        'views/report_timelines.c', 'views/spans.c', 'views/sql.c', 'views/stages.c',
-        'views/timeline.c', 'views/totals.c', 'views/unfinished.c', 'views/view.c',
-        'cli/quantity.c',
+        'views/pool_lines.c', 'views/pools.c', 'views/ranking.c', 'views/report.c',
+        'views/report_timelines.c', 'views/rtf.c', 'views/spans.c', 'views/sql.c',
+        'views/stages.c', 'views/tables.c', 'views/timeline.c', 'views/totals.c',
+        'views/unfinished.c', 'views/view.c', 'views/workload.c', 'views/workload_fields.c',
+        'views/workload_gather.c', 'views/workload_requests.c',
         dependencies: [storage, found['zlib']]),
     dependencies: [storage, found['zlib']])
 
@@ -17,5 +22,8 @@ program = executable(
     'hoptrace',
     'cli/arguments.c', 'cli/collect.c', 'cli/console.c', 'cli/doctor.c', 'cli/main.c',
     'cli/reading.c', 'cli/record.c', 'cli/recording.c',
-    dependencies: [tools, collector],
+    'cli/serve.c', 'net/http.c',
+    # libmicrohttpd is loaded at run time, so only its header is needed here.
+    dependencies: [tools, collector, cc.find_library('dl', required: false),
+                   found['microhttpd'].partial_dependency(compile_args: true, includes: true)],
     install: true)

@@ -6,6 +6,7 @@
 #include "tools/cli/command.h"
 #include "tools/cli/console.h"
 #include "tools/formats/jsonl_export.h"
+#include "tools/formats/prometheus.h"
 
 enum {
     BUDGET_MIN_BYTES = 256 << 10,
@@ -79,6 +80,8 @@ enum option_id {
     OPTION_LIMIT,
     OPTION_SHOW,
     OPTION_NAMES,
+    OPTION_METRIC_NAMES,
+    OPTION_LISTEN,
     OPTION_WARMUP,
     OPTION_NO_TIMELINES,
     OPTION_HELP,
@@ -117,7 +120,7 @@ static const struct option_row {
     {"clean", NULL, "remove orphaned shared memory, saving its events where that can be done",
      TAKES_CLEAN, 0},
     {"quiet", NULL, "print only warnings and errors", TAKES_QUIET, 'q'},
-    {"to", "jsonl", "the format to write", TAKES_TARGET, 0},
+    {"to", "jsonl|prometheus", "the format to write", TAKES_TARGET, 0},
     {"format", "table|json|csv", "how to print (table)", TAKES_FORMAT, 0},
     {"out", "PATH", "write to this file (standard output)", TAKES_FILTERS, 0},
     {"run", "ID", "only this run", TAKES_FILTERS, 0},
@@ -134,6 +137,10 @@ static const struct option_row {
     {"show", "TABLE", "print only this one of the tables", TAKES_SHOW, 0},
     {"names", "NAME,...", "the spans that count, in any case (FM, LLM, vocoder and four more)",
      TAKES_NAMES, 0},
+    {"names", "SET,...", "for Prometheus, add the metric names of vllm-omni, sglang or both",
+     TAKES_METRIC_NAMES, 0},
+    {"listen", "ADDRESS", "PORT on loopback, or HOST:PORT such as 0.0.0.0:9471 (9471)",
+     TAKES_ADDRESS, 0},
     {"warmup", "N", "leave out each process's first N frames (0)", TAKES_WARMUP, 0},
     {"no-timelines", NULL, "leave the timelines out of the JSON", TAKES_TIMELINES, 0},
     {"help", NULL, "show this help", UINT_MAX, 'h'},
@@ -217,7 +224,7 @@ static const char *set_view_option(struct arguments *arguments, enum option_id i
 
     switch (id) {
     case OPTION_TO:
-        arguments->exporter = export_jsonl;
+        arguments->exporter = choice ? export_prometheus : export_jsonl;
         return NULL;
     case OPTION_FORMAT:
         arguments->format = (enum format)choice;
@@ -247,7 +254,11 @@ static const char *set_view_option(struct arguments *arguments, enum option_id i
         return parse_length(value, 1, &view->limit) ? NULL : "a number, 1 or more";
     case OPTION_SHOW:
     case OPTION_NAMES:
+    case OPTION_METRIC_NAMES:
         *(id == OPTION_SHOW ? &view->show : &view->names) = value;
+        return NULL;
+    case OPTION_LISTEN:
+        arguments->address = value;
         return NULL;
     case OPTION_WARMUP:
         return parse_length(value, 0, &view->warmup) ? NULL : "a number, 0 or more";
@@ -338,7 +349,7 @@ void arguments_print_help(const struct command *command)
             continue;
         width = row->letter ? printf("  -%c, ", row->letter) : printf("      ");
         width += printf("--%s %s", row->name, row->value ? row->value : "");
-        printf("%*s%s\n", 32 - width, "", row->help);
+        printf("%*s%s\n", width < 31 ? 32 - width : 1, "", row->help);
     }
     if (strstr(command->operands, "SOURCE"))
         puts("\nA SOURCE is a trace, a file of JSON Lines, a folder of events_*.jsonl, or - for "

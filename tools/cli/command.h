@@ -23,6 +23,8 @@ enum option_set {
     TAKES_SHOW = 1 << 13,
     TAKES_NAMES = 1 << 14,
     TAKES_WARMUP = 1 << 15,
+    TAKES_METRIC_NAMES = 1 << 16,
+    TAKES_ADDRESS = 1 << 17,
 };
 
 struct arguments {
@@ -45,6 +47,7 @@ struct arguments {
     struct moment until;
     struct view_options view;
     view_function *exporter;
+    const char *address;
 };
 
 struct command {
@@ -62,6 +65,7 @@ int command_collect(struct arguments *arguments);
 int command_recover(struct arguments *arguments);
 int command_doctor(struct arguments *arguments);
 int command_import(struct arguments *arguments);
+int command_serve(struct arguments *arguments);
 int command_view(struct arguments *arguments);
 
 /* `argv` starts with the command's name. Returns 0 or EXIT_USAGE. */

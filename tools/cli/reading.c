@@ -5,6 +5,7 @@
 #include "storage/failure.h"
 #include "tools/cli/console.h"
 #include "tools/cli/recording.h"
+#include "tools/formats/jsonl_export.h"
 #include "tools/formats/sources.h"
 #include "tools/views/totals.h"
 
@@ -77,7 +78,10 @@ int command_view(struct arguments *arguments)
         return usage_error(command, "give a trace or a file of events%s",
                            is_sql ? ", then a query" : "");
     if (!function)
-        return usage_error(command, "say which format to write, with --to jsonl");
+        return usage_error(command,
+                           "say which format to write, with --to jsonl or --to prometheus");
+    if (function == export_jsonl && (arguments->view.names || arguments->view.pairs.count))
+        return usage_error(command, "--names and --pair go with --to prometheus");
     if (function == view_timeline && !arguments->view.filter.request.at)
         return usage_error(command, "say which request, with --request ID");
     arguments->view.sql = is_sql ? arguments->operands[arguments->operand_count - 1] : NULL;

@@ -4,6 +4,7 @@
 
 #include "storage/json.h"
 #include "storage/scan.h"
+#include "tools/metrics/fields.h"
 #include "tools/views/breakdown.h"
 #include "tools/views/tables.h"
 
@@ -28,6 +29,7 @@ struct rtf {
     ARRAY(int) name_of_shape;   /* plus one, or 0 */
     ARRAY(struct share) shares; /* by group */
     struct dictionary rated_batches;
+    struct observer observer;
 
     struct share request; /* the one in hand */
     struct sheet *sheet;  /* for a row of each request, or NULL */
@@ -108,7 +110,7 @@ static void count_span(struct share *share, int name, const struct span *span)
 }
 
 /* The last length given in each occurrence, added up; NaN if there is none. Sets any other name. */
-static double audio_of(const struct rtf *rtf, const struct request *request, struct buffer *alias)
+static double audio_of(struct rtf *rtf, const struct request *request, struct buffer *alias)
 {
     const struct trace *trace = rtf->view->trace;
     const struct occurrence_list *list = pairing_occurrences(rtf->view->pairing, request);
@@ -118,24 +120,27 @@ static double audio_of(const struct rtf *rtf, const struct request *request, str
     double total_s = NAN;
 
     for (size_t i = 0; i < list->count; i++) {
-        double last_s = NAN;
+        struct fields fields, newer;
+        double last_s;
 
+        fields_clear(&fields);
         for (const struct event *end = event + list->at[i].events; event < end; event++) {
             struct text metadata, name;
-            double seconds;
 
             if (!text_equals(trace_text(trace, trace_shape(trace, event->shape)->name),
-                             TEXT("workload")))
+                             TEXT(WORKLOAD_EVENT)))
                 continue;
             metadata = catalog_metadata(&trace->catalog, event->shape, event->chunk_id,
                                         buffer_slice(request->metadata, event->metadata), &scratch);
-            seconds = json_as_number(json_member(metadata, TEXT("audio_duration_s")));
-            last_s = seconds >= 0 ? seconds : last_s;
+            fields_clear(&newer);
+            fields_read(&newer, &rtf->observer, metadata);
+            fields_update(&fields, &newer);
             if ((name = json_member(metadata, TEXT("request_name"))).at) {
                 alias->count = 0;
                 buffer_add(alias, json_as_text(name, &unescaped));
             }
         }
+        last_s = fields_audio_s(&fields, NULL);
         total_s = isnan(last_s) ? total_s : isnan(total_s) ? last_s : total_s + last_s;
     }
     return total_s;
@@ -326,6 +331,7 @@ int view_rtf(struct view *view)
     array_free(&rtf.names);
     array_free(&rtf.name_of_shape);
     dictionary_free(&rtf.rated_batches);
+    observer_free(&rtf.observer);
     row_free(&rtf.row);
     return error;
 }

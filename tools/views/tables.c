@@ -52,3 +52,27 @@ struct cell cell_rounded(double value, int decimals)
         return (struct cell){CELL_NULL};
     return cell_real(round(value * scale) / scale);
 }
+
+struct cell cell_figure(const struct view *view, double value)
+{
+    if (fabs(value) < 0x1p53 && value == floor(value))
+        return cell_integer((int64_t)value);
+    if (view->output->format == FORMAT_TABLE)
+        return cell_rounded(value, fabs(value) < 0.1 ? 5 : 3);
+    return isfinite(value) ? cell_real(value) : (struct cell){CELL_NULL};
+}
+
+struct cell cell_word(struct text word)
+{
+    int64_t integer;
+
+    /* "007" is a name. */
+    if (word.bytes && (word.bytes == 1 || word.at[0] > '0') && text_to_integer(word, &integer))
+        return cell_integer(integer);
+    return cell_text(word);
+}
+
+int compare_words(const char *first, const char *second)
+{
+    return strverscmp(first ? first : "", second ? second : "");
+}

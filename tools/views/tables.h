@@ -19,3 +19,12 @@ int tables_render(struct view *view, const struct table *tables, size_t count, v
 
 /* Rounded to that many decimals, and null if it is not finite. */
 struct cell cell_rounded(double value, int decimals);
+
+/* An integer if it is whole, and else with the digits that the format can use. */
+struct cell cell_figure(const struct view *view, double value);
+
+/* A label's value: an integer if it is spelled as one. */
+struct cell cell_word(struct text word);
+
+/* NULL comes first, and "2" before "10". */
+int compare_words(const char *first, const char *second);

@@ -50,8 +50,12 @@ const char *totals_explain(const char *cause)
     return cause;
 }
 
-/* Nobody knows what a collector that is gone had yet to store. */
-static bool lacks_an_end(const struct trace *trace, uint32_t run, int64_t recording)
+const char *totals_cause(size_t number)
+{
+    return number < COUNT_OF(causes) ? causes[number].cause : NULL;
+}
+
+bool totals_lack_an_end(const struct trace *trace, uint32_t run, int64_t recording)
 {
     for (size_t i = 1; trace->spool != SPOOL_LIVE && i < trace->recordings.count; i++) {
         const struct recording *candidate = &trace->recordings.at[i];
@@ -95,7 +99,7 @@ struct totals totals_of(const struct trace *trace, uint32_t run, int64_t recordi
                               : text_equals(loss->cause, TEXT("label")) ? &totals.lost_labels
                                                                         : &totals.lost_span_ends);
     }
-    if (lacks_an_end(trace, run, recording))
+    if (totals_lack_an_end(trace, run, recording))
         totals.dropped = HT_NO_VALUE;
     for (size_t i = 1; !recording && i < trace->sources.count; i++)
         totals.skipped_lines += trace->sources.at[i].skipped_lines;
@@ -194,7 +198,7 @@ void totals_describe_losses(const struct trace *trace, uint32_t run, int64_t rec
                           grouped(count).text, (int)strlen(causes[cause].things) - (count == 1),
                           causes[cause].things, causes[cause].cause, causes[cause].explanation);
     }
-    if (trace->spool == SPOOL_ABSENT && lacks_an_end(trace, run, recording))
+    if (trace->spool == SPOOL_ABSENT && totals_lack_an_end(trace, run, recording))
         buffer_add(lines, TEXT("its collector never finished this trace, and no -spool folder is "
                                "beside it, so an unknown number of events is missing\n"));
     if (trace->spool == SPOOL_LIVE && trace->waiting_bytes >= WAITING_NOTED_BYTES)

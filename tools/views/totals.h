@@ -21,6 +21,12 @@ void totals_describe(const struct totals *totals, struct buffer *out);
 /* Opens a JSON object with them. */
 void totals_begin_document(const struct totals *totals, struct output *output);
 
+/* Whether a collector is gone without finishing; nobody knows what it had yet to store. */
+bool totals_lack_an_end(const struct trace *trace, uint32_t run, int64_t recording);
+
+/* The causes of loss in turn, then NULL. */
+const char *totals_cause(size_t number);
+
 /* What a cause of loss means, and what to do about it. */
 const char *totals_explain(const char *cause);
 

@@ -7,10 +7,12 @@
 
 /* A label with one of these names gets a column of another name. */
 static const char *const taken_columns[] = {
-    "view",       "stage",  "interval",  "src",     "dst",        "kind",       "name",
-    "device",     "count",  "unmatched", "early",   "items",      "unopened",   "unfinished",
-    "incomplete", "run_id", "seconds",   "audio_s", "rtf",        "phase",      "frames",
-    "frame",      "fps",    "model",     "mode",    "resolution", "source_fps", "detections",
+    "view",       "stage",       "interval",  "src",     "dst",         "kind",       "name",
+    "device",     "count",       "unmatched", "early",   "items",       "unopened",   "unfinished",
+    "incomplete", "run_id",      "seconds",   "audio_s", "rtf",         "phase",      "frames",
+    "frame",      "fps",         "model",     "mode",    "resolution",  "source_fps", "detections",
+    "field",      "detail",      "total",     "avg",     "p50",         "p95",        "p99",
+    "max",        "total_bytes", "avg_bytes", "mbps",    "dst_replica",
 };
 
 void view_warn(const struct view *view, const char *format, ...)
@@ -126,6 +128,30 @@ bool view_wants_entry(const struct view *view, const struct entry *entry)
     return view_wants_process(view, &view->trace->processes.at[entry->process]) &&
            view_wants_time(view, entry->time_ns) &&
            (!view->stage || text_equals(entry->stage, view->options->filter.stage));
+}
+
+bool view_wants_request(const struct view *view, const struct request *request)
+{
+    for (size_t i = 0; view->stage && i < request->event_count; i++) {
+        const struct shape *shape = trace_shape(view->trace, request->events[i].shape);
+
+        if (shape->stage == view->stage || shape->peer == view->stage)
+            return true;
+    }
+    return !view->stage;
+}
+
+void view_extent(const struct view *view, int64_t *start_ns, int64_t *end_ns)
+{
+    const struct query_filter *filter = &view->options->filter;
+    const struct trace *trace = view->trace;
+
+    *start_ns = trace->earliest_ns == HT_NO_VALUE ? 0 : trace->earliest_ns;
+    *end_ns = trace->earliest_ns == HT_NO_VALUE ? 0 : trace->latest_ns;
+    if (view->run)
+        trace_run_extent(trace, view->run, start_ns, end_ns);
+    *start_ns = filter->since_ns > *start_ns ? filter->since_ns : *start_ns;
+    *end_ns = filter->until_ns < *end_ns ? filter->until_ns : *end_ns;
 }
 
 struct cell view_group_cell(const struct view *view, uint32_t group, struct buffer *scratch)

@@ -39,7 +39,7 @@ struct view {
 typedef int view_function(struct view *view);
 
 view_function view_report, view_info, view_requests, view_timeline, view_stages, view_hops,
-    view_spans, view_sql, view_loader, view_rtf, view_frames;
+    view_spans, view_sql, view_loader, view_rtf, view_frames, view_workload, view_pools;
 
 void view_init(struct view *view, struct trace *trace, const struct view_options *options,
                struct output *output);
@@ -78,11 +78,23 @@ static inline bool view_wants(const struct view *view, uint32_t shape, int64_t t
 /* By run, stage and time. */
 bool view_wants_entry(const struct view *view, const struct entry *entry);
 
+/* Whether one of its events is in the stage, or is a hop from or to it. */
+bool view_wants_request(const struct view *view, const struct request *request);
+
+/* The times of the trace that pass --run, --since and --until. */
+void view_extent(const struct view *view, int64_t *start_ns, int64_t *end_ns);
+
 /* 0 without --by, and for a process that has no such value. */
+static inline uint32_t view_process_group(const struct view *view, uint32_t process)
+{
+    return view->groups.count ? view->groups.at[process] : 0;
+}
+
 static inline uint32_t view_group(const struct view *view, uint32_t thread)
 {
-    return view->groups.count ? view->groups.at[view->trace->catalog.threads.at[thread].process]
-                              : 0;
+    return view->groups.count
+               ? view_process_group(view, view->trace->catalog.threads.at[thread].process)
+               : 0;
 }
 
 /* The text may be in scratch. */

@@ -21,7 +21,7 @@ from hoptrace._core import (
 from hoptrace._process import attach, set_labels, set_stage
 from hoptrace._program import HoptraceError, HoptraceWarning
 from hoptrace._recording import record
-from hoptrace._reserved import Frame, frame, video, workload
+from hoptrace._reserved import Frame, frame, pool, video, workload
 from hoptrace._trace import Trace
 from hoptrace._trace import open as open  # not in __all__: `import *` must not hide the builtin
 
@@ -40,6 +40,7 @@ __all__ = [
     "frame",
     "gauge",
     "mark",
+    "pool",
     "received",
     "record",
     "request",

@@ -83,5 +83,18 @@ def workload(
     metadata: Mapping[Any, object] | None = None,
     **fields: object,
 ) -> None:
-    """Says how much a request produced, such as ``audio_duration_s=2.5``."""
+    """Says what a stage did for a request, such as ``audio_duration_s=2.5``."""
     mark("workload", request_id=request_id, stage=stage, metadata=_with_fields(metadata, fields))
+
+
+def pool(
+    name: str = "full",
+    *,
+    request_id: object = None,
+    stage: str | None = None,
+    metadata: Mapping[Any, object] | None = None,
+    **fields: object,
+) -> None:
+    """Records a token pool's sizes, such as ``capacity=1000, available=300, evictable=200``."""
+    given = _with_fields(metadata, {"pool": name, **fields})
+    mark("pool", request_id=request_id, stage=stage, metadata=given)

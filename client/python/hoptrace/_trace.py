@@ -40,6 +40,10 @@ def _pair_flags(pairs: Pairs) -> list[str]:
     return [f"--pair={opener}:{closer}" for opener, closer in pairs]
 
 
+def _listed(names: Iterable[str] | None) -> str | None:
+    return names if names is None or isinstance(names, str) else ",".join(names)
+
+
 class Trace:
     """One or more traces or files of JSON Lines. Keywords are the command line's options."""
 
@@ -110,8 +114,7 @@ class Trace:
         **options: "Unpack[Listing]",
     ) -> list[Row]:
         """Real-time factors by stage; or with ``show="requests"``, for each request."""
-        listed = names if names is None or isinstance(names, str) else ",".join(names)
-        more = {"names": listed, "show": show, "by": by}
+        more = {"names": _listed(names), "show": show, "by": by}
         return cast(list[Row], self._run("rtf", flags({**more, **options})))
 
     def frames(
@@ -125,6 +128,14 @@ class Trace:
         more = {"warmup": warmup, "show": show}
         return cast(list[Row], self._run("frames", flags({**more, **options})))
 
+    def workload(self, *, show: str | None = None, **options: "Unpack[Aggregation]") -> list[Row]:
+        """The overall summary; with `request`, its fields by stage; or the table in `show`."""
+        return cast(list[Row], self._run("workload", flags({"show": show, **options})))
+
+    def pools(self, *, show: str | None = None, **options: "Unpack[Listing]") -> list[Row]:
+        """Token pools with their peaks; or with `show`, schedulers, a series or usage lines."""
+        return cast(list[Row], self._run("pools", flags({"show": show, **options})))
+
     def sql(self, query: str, **options: "Unpack[Listing]") -> list[Row]:
         """The rows of a read-only query."""
         return cast(list[Row], self._run("sql", flags(options), query))
@@ -133,11 +144,13 @@ class Trace:
         self,
         out: str | os.PathLike[str],
         *,
-        to: Literal["jsonl"] = "jsonl",
+        to: Literal["jsonl", "prometheus"] = "jsonl",
+        names: Iterable[str] | None = None,
         **options: "Unpack[Selection]",
     ) -> None:
-        """Writes the events, spans and gauges to a file."""
-        self._run("export", flags({"to": to, "out": os.path.abspath(out), **options}))
+        """Writes the events, spans and gauges to a file, or their metrics."""
+        more = {"to": to, "out": os.path.abspath(out), "names": _listed(names)}
+        self._run("export", flags({**more, **options}))
 
 
 def open(source: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Trace:
