@@ -249,6 +249,8 @@ static void detach(void)
 
     if (!channel->control)
         return;
+    /* To the collector, a process that gives up its slot without this has died. */
+    hoptrace_exiting();
     __atomic_store_n(&hoptrace_gate, &closed_gate, __ATOMIC_RELAXED);
     atomic_store(&process.control, NULL);
     leave_seat();
