@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "collector/state.h"
+#include "proto/members.h"
 #include "storage/failure.h"
 
 #define TICK_NS (20 * HT_MS)
@@ -288,6 +289,8 @@ int collector_finish(struct collector *collector, struct collector_status *statu
     /* Again, since a worker that was dying just now may still have held the channel. */
     if (collector->is_on)
         ht_channel_remove_if_unused(&collector->lease.channel);
+    else
+        ht_members_remove_if_unused(collector->drain.header.channel);
     if (collector->lost_files)
         error = fail(ENOENT,
                      "%s: it or its spool was deleted or renamed, which ended the recording%s; to "

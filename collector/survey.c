@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "proto/members.h"
 #include "proto/record.h"
 #include "proto/ring.h"
 #include "storage/failure.h"
@@ -146,6 +147,10 @@ static void begin_look(struct look *look, const struct listing *listing, const c
     if ((look->sighting.state == CHANNEL_ORPHANED || look->sighting.state == CHANNEL_WAITING) &&
         bell_is_heard(&channel))
         look->sighting.state = CHANNEL_DELETED;
+    /* A shared collector starts before its control segment, and finishes after it. */
+    if (look->sighting.state == CHANNEL_ORPHANED && ht_members_state(name))
+        look->sighting.state =
+            ht_members_state(name) == HT_MEMBERS_STRANDED ? CHANNEL_WAITING : CHANNEL_RECORDING;
     /* A recovery locks the spool some time before it takes the channel. */
     if (look->sighting.state == CHANNEL_ORPHANED && look->sighting.trace_path) {
         enum spool_state spool = spool_state_of(look->sighting.trace_path);

@@ -3,7 +3,7 @@ tools = declare_dependency(
         'tools',
         'cli/quantity.c',
         'formats/fingerprint.c', 'formats/input.c', 'formats/jsonl_export.c',
-        'formats/jsonl_import.c', 'formats/jsonl_parse.c', 'formats/lines.c',
+        'formats/jsonl_import.c', 'formats/jsonl_parse.c', 'formats/lines.c', 'formats/parts.c',
         'formats/prometheus.c', 'formats/registry.c', 'formats/sources.c',
         'metrics/fields.c', 'metrics/novelty.c', 'metrics/observer.c', 'metrics/pools.c',
         'metrics/streams.c', 'metrics/table.c', 'metrics/workload.c', 'metrics/works.c',
@@ -22,7 +22,7 @@ program = executable(
     'hoptrace',
     'cli/arguments.c', 'cli/collect.c', 'cli/console.c', 'cli/doctor.c', 'cli/main.c',
     'cli/reading.c', 'cli/record.c', 'cli/recording.c',
-    'cli/serve.c', 'net/http.c',
+    'cli/serve.c', 'cli/shared.c', 'net/http.c',
     # libmicrohttpd is loaded at run time, so only its header is needed here.
     dependencies: [tools, collector, cc.find_library('dl', required: false),
                    found['microhttpd'].partial_dependency(compile_args: true, includes: true)],

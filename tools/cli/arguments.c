@@ -64,6 +64,7 @@ enum option_id {
     OPTION_IO,
     OPTION_CLOCK,
     OPTION_CONTROL_FD,
+    OPTION_SHARED,
     OPTION_CLEAN,
     OPTION_QUIET,
     OPTION_TO,
@@ -117,6 +118,8 @@ static const struct option_row {
      TAKES_RECORDING, 0},
     {"control-fd", "FD", "a socket: gets a byte once recording; a byte or its closing stops it",
      TAKES_SERVICE, 0},
+    {"shared", "FOLDER",
+     "for event_recorder: record there, in the background, while it has members", TAKES_SERVICE, 0},
     {"clean", NULL, "remove orphaned shared memory, saving its events where that can be done",
      TAKES_CLEAN, 0},
     {"quiet", NULL, "print only warnings and errors", TAKES_QUIET, 'q'},
@@ -206,6 +209,9 @@ static const char *set_recording_option(struct arguments *arguments, enum option
         if (!parse_count(value, 0, &fd))
             return "a descriptor's number";
         arguments->control_fd = (int)fd;
+        return NULL;
+    case OPTION_SHARED:
+        arguments->shared_folder = value;
         return NULL;
     case OPTION_CLEAN:
         arguments->wants_cleaning = true;

@@ -9,6 +9,7 @@
 #include "collector/survey.h"
 #include "tools/cli/console.h"
 #include "tools/cli/recording.h"
+#include "tools/cli/shared.h"
 #include "tools/views/totals.h"
 
 #define PATIENCE_NS (5 * HT_SECOND)
@@ -146,6 +147,8 @@ int command_collect(struct arguments *arguments)
     /* Under nohup, a hangup is no reason to stop. */
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
         sigaddset(&signals, SIGHUP);
+    if (arguments->shared_folder)
+        return collect_for_members(arguments, &signals);
     error = session_start(&session, arguments, &signals);
     if (error)
         return console_outcome(error);

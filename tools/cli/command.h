@@ -40,6 +40,7 @@ struct arguments {
     struct collector_options collector;
     int64_t duration_ns;
     int control_fd;
+    const char *shared_folder;
 
     enum format format;
     const char *out_path;

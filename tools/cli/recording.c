@@ -75,8 +75,12 @@ int session_start(struct session *session, const struct arguments *arguments,
     int error;
 
     *session = (struct session){.options = arguments->collector, .quiet = arguments->quiet};
-    expand_trace_path(arguments->trace_path, &session->path);
-    session->options.trace_path = session->path.at;
+    /* A shared folder's name is no pattern: its members have been told the path. */
+    if (arguments->shared_folder)
+        buffer_add(&session->path, text_of(arguments->trace_path));
+    else
+        expand_trace_path(arguments->trace_path, &session->path);
+    session->options.trace_path = buffer_string(&session->path);
     session->options.notice = console_notice;
     session->options.progress = &console_progress;
     if (!session->options.budget_bytes)

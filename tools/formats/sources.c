@@ -7,10 +7,15 @@
 #include <fnmatch.h>
 #include <unistd.h>
 
+#include "proto/members.h"
 #include "storage/failure.h"
 #include "storage/spool.h"
 #include "storage/trace_copy.h"
 #include "tools/formats/jsonl_import.h"
+#include "tools/formats/parts.h"
+
+/* For a collector whose members have all stopped to finish its trace. */
+#define ENDING_PATIENCE_NS (30 * HT_SECOND)
 
 bool is_database_file(const char *path)
 {
@@ -47,62 +52,35 @@ static int compare_names(const struct dirent **a, const struct dirent **b)
     return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-static int add_in_folder(struct sources *sources, const char *folder, const char *name)
-{
-    CLEANUP(buffer_free) struct buffer path = {0};
-    size_t first = sources->files.count;
-    int error;
-
-    buffer_printf(&path, "%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
-    error = sources_add(sources, buffer_string(&path));
-    for (size_t i = first; i < sources->files.count; i++)
-        sources->files.at[i].is_in_folder = true;
-    return error;
-}
-
-static int add_folder(struct sources *sources, const char *path)
-{
-    struct dirent **entries;
-    int count = scandir(path, &entries, is_event_file, compare_names);
-    int error = 0;
-
-    if (count < 0)
-        return fail_errno("%s", path);
-    for (int i = 0; i < count; i++) {
-        if (!error)
-            error = add_in_folder(sources, path, entries[i]->d_name);
-        free(entries[i]);
-    }
-    free(entries);
-    if (count == 0 && add_in_folder(sources, path, "trace.db") < 0)
-        return fail(ENOENT, "%s: the folder has no events_*.jsonl and no trace.db", path);
-    return error;
-}
-
-bool sources_include(const struct sources *sources, const char *path)
+static const struct source_file *find_file(const struct sources *sources, const char *path)
 {
     struct stat status;
 
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
-        return false;
+        return NULL;
     for (size_t i = 0; i < sources->files.count; i++) {
         if (sources->files.at[i].status.st_ino == status.st_ino &&
             sources->files.at[i].status.st_dev == status.st_dev)
-            return true;
+            return &sources->files.at[i];
     }
-    return false;
+    return NULL;
 }
 
-int sources_add(struct sources *sources, const char *path)
+bool sources_include(const struct sources *sources, const char *path)
 {
-    struct source_file file = {0};
+    const struct source_file *file = find_file(sources, path);
+
+    return file && !file->is_beside_events;
+}
+
+/* `file` brings what is known of it already. */
+static int add_file(struct sources *sources, const char *path, struct source_file file)
+{
     bool is_input = strcmp(path, "-") == 0;
 
     if ((is_input ? fstat(STDIN_FILENO, &file.status) : stat(path, &file.status)) < 0)
         return fail_errno("%s", path);
-    if (S_ISDIR(file.status.st_mode) && !is_input)
-        return add_folder(sources, path);
-    if (!is_input && sources_include(sources, path)) {
+    if (!is_input && find_file(sources, path)) {
         warn_about(sources, path, "given twice, and read once", "");
         return 0;
     }
@@ -117,14 +95,95 @@ int sources_add(struct sources *sources, const char *path)
     return 0;
 }
 
-static int copy_trace(struct sources *sources, const char *path, struct writer *writer)
+static const char *path_in(const char *folder, const char *name, struct buffer *path)
 {
+    path->count = 0;
+    buffer_printf(path, "%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
+    return buffer_string(path);
+}
+
+/* A member's stop does not wait for the trace to be finished, so the trace's reader does. */
+static void await_runs(const struct sources *sources, const char *folder, const char *path)
+{
+    if (!ht_members_await_endings(folder, NULL, ENDING_PATIENCE_NS) ||
+        ht_members_state_in(folder, NULL) & HT_MEMBERS_SERVED)
+        warn_about(sources, path, "still being recorded, so the newest events may be missing", "");
+}
+
+/* Parts come first, so that one which is gone by the time it is read is found in the trace. Event
+ * files come last, so that they add only the lines that the trace has not had. */
+static int add_folder(struct sources *sources, const char *folder)
+{
+    CLEANUP(buffer_free) struct buffer path = {0};
+    CLEANUP(parts_free) struct parts parts = {0};
+    struct dirent **entries;
+    int count = scandir(folder, &entries, is_event_file, compare_names);
+    bool has_parts = false;
+    bool has_trace;
+    int error = 0;
+
+    if (count < 0)
+        return fail_errno("%s", folder);
+    await_runs(sources, folder, folder);
+    parts_list(&parts, folder);
+    for (size_t i = 0; i < parts.paths.count; i++) {
+        has_parts |= is_database_file(parts.paths.at[i]) &&
+                     !add_file(sources, parts.paths.at[i], (struct source_file){.is_part = true});
+    }
+    path_in(folder, FOLDER_TRACE_NAME, &path);
+    has_trace = count ? is_database_file(path.at) : access(path.at, F_OK) == 0;
+    if (has_trace)
+        error = add_file(sources, path.at,
+                         (struct source_file){.is_in_folder = true, .is_beside_events = count});
+    for (int i = 0; i < count; i++) {
+        if (!error)
+            error = add_file(sources, path_in(folder, entries[i]->d_name, &path),
+                             (struct source_file){.is_in_folder = true});
+        free(entries[i]);
+    }
+    free(entries);
+    if (!count && !has_trace && !has_parts)
+        return fail(ENOENT, "%s: the folder has no events_*.jsonl and no trace.db", folder);
+    return error;
+}
+
+/* This is the path that members are told, though their run may be in a part for now. */
+static void look_beside_trace(const struct sources *sources, const char *path)
+{
+    CLEANUP(buffer_free) struct buffer folder = {0};
+    CLEANUP(parts_free) struct parts parts = {0};
+    const char *slash = strrchr(path, '/');
+
+    if (strcmp(slash ? slash + 1 : path, FOLDER_TRACE_NAME) != 0)
+        return;
+    buffer_add(&folder, slash ? (struct text){path, (size_t)(slash + 1 - path)} : TEXT("./"));
+    await_runs(sources, buffer_string(&folder), path);
+    parts_list(&parts, folder.at);
+    if (parts.paths.count)
+        warn_about(sources, path, "some runs are in parts beside it; to read them too, give ",
+                   folder.at);
+}
+
+int sources_add(struct sources *sources, const char *path)
+{
+    struct stat status;
+
+    if (strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return add_folder(sources, path);
+    look_beside_trace(sources, path);
+    return add_file(sources, path, (struct source_file){0});
+}
+
+static int copy_trace(struct sources *sources, const struct source_file *file,
+                      struct writer *writer)
+{
+    const char *path = file->path;
     struct copy_counts counts;
     struct trace *trace;
     int error = trace_open(&trace, path);
 
     if (error)
-        return error;
+        return file->is_part && access(path, F_OK) < 0 ? 0 : error;
     error = trace_copy(trace, writer, sources->progress, &counts);
     sources->entries += counts.copied;
     if (!error && counts.known)
@@ -168,8 +227,7 @@ int sources_write(struct sources *sources, struct writer *writer)
         const struct source_file *file = &sources->files.at[i];
 
         has_trace |= file->is_trace;
-        error =
-            file->is_trace ? copy_trace(sources, file->path, writer) : import_file(&importer, file);
+        error = file->is_trace ? copy_trace(sources, file, writer) : import_file(&importer, file);
     }
     if (!error && !has_trace && !importer.entries && !importer.known_lines)
         error = refuse_as_empty(sources->files.at[0].path,

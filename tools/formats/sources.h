@@ -10,6 +10,8 @@ struct source_file {
     char *path;
     bool is_trace;
     bool is_in_folder;
+    bool is_beside_events; /* a folder's trace.db, which its event files may be imported into */
+    bool is_part;
     struct stat status;
 };
 
