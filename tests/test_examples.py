@@ -21,6 +21,18 @@ def test_the_pipeline_has_whole_requests_and_both_kinds_of_hop():
     ]
 
 
+def test_the_served_stages_record_themselves_between_start_and_stop():
+    run(sys.executable, ROOT / "docs/examples/served_stages.py", "events")
+    report = view("report", "events")
+    assert (report["request_count"], report["end_to_end"]["count"]) == (20, 20)
+    assert pick(report["hop_breakdown"], "count", "unmatched") == [(20, 0)] * 3
+
+
+def test_the_event_recorders_page_works_as_written():
+    run(sys.executable, "-c", code_in("docs/event-recorder.md", "python")[0])
+    assert pick(view("stages", "events"), "stage", "count") == [("thinker", 1)]
+
+
 def test_the_c_example_streams_between_two_processes():
     record(BUILD / "tests/two_stages")
     assert pick(view("hops", "trace.db"), "src", "dst", "count") == [("producer", "consumer", 8)]

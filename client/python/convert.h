@@ -6,6 +6,8 @@
 #include "client/hoptrace.h"
 
 enum parameter {
+    PARAMETER_EXPECTED_RUN_ID,
+    PARAMETER_EVENT_NAME,
     PARAMETER_NAME,
     PARAMETER_TO_STAGE,
     PARAMETER_FROM_STAGE,

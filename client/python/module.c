@@ -2,6 +2,7 @@
 #include "client/python/nesting.h"
 #include "client/python/scope.h"
 #include "client/python/span.h"
+#include "client/python/stand_in.h"
 #include "client/python/submit.h"
 
 #define TAKES_EVENT (TAKES_CONTEXT | TAKES(TIMESTAMP_NS))
@@ -182,7 +183,7 @@ PyMODINIT_FUNC PyInit__core(void)
     PyObject *module = PyModule_Create(&definition);
 
     if (module && (convert_init() < 0 || nesting_init() < 0 || span_init(module) < 0 ||
-                   scope_init(module) < 0 ||
+                   scope_init(module) < 0 || stand_in_init(module) < 0 ||
                    PyModule_AddObjectRef(module, "current_span", span_variable) < 0 ||
                    PyModule_AddObjectRef(module, "current_request", request_variable) < 0 ||
                    PyModule_AddObjectRef(module, "current_stage", stage_variable) < 0 ||

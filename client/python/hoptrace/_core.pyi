@@ -9,6 +9,7 @@ VERSION: str
 current_span: ContextVar[object]
 current_request: ContextVar[object]
 current_stage: ContextVar[object]
+active_stage: ContextVar[str | None]
 
 @final
 class Span:
@@ -85,6 +86,18 @@ def add_span(
     stage: str | None = None,
     metadata: _Metadata = None,
 ) -> None: ...
+def emit(
+    *,
+    request_id: object,
+    stage: str | None,
+    event_name: str,
+    metadata: _Metadata = None,
+    timestamp_ns: int | None = None,
+    expected_run_id: str | None = None,
+) -> None: ...
+def get_active_stage() -> str | None: ...
+def bind_thread_stage(stage: str | None, /) -> None: ...
+def bind_run(run_id: object, stage: object, /) -> None: ...
 def set_stage(name: str | None, /) -> None: ...
 def set_labels(labels: str, /) -> None: ...
 def attach(channel: str | None, /) -> int: ...

@@ -20,6 +20,8 @@ _TEXT_MAX_BYTES = 1024
 # Linux refuses to start a program that has a variable of 128 KiB.
 _VARIABLE_MAX_BYTES = 32 * 1024
 
+_diversion: str | None = None
+
 
 def set_stage(name: str | None) -> None:
     """Sets the stage of whatever the process records outside a `stage` block."""
@@ -73,6 +75,24 @@ def attach(channel: str | None) -> None:
         os.environ.pop("HOPTRACE_CHANNEL", None)
     else:
         os.environ["HOPTRACE_CHANNEL"] = channel
+
+
+def divert(channel: str | None) -> int:
+    """Moves the process alone to a channel, or with None back to its own. Returns an errno."""
+    global _diversion
+    _diversion = channel
+    if not _core.enabled():
+        _core.attach(None)  # it may still map an ended channel of the same name
+    error = _core.attach(channel or os.environ.get("HOPTRACE_CHANNEL") or None)
+    if error:
+        _core.attach(None)
+    return error
+
+
+def resume_diversion() -> None:
+    """For when `attach` has moved a diverted process for a while."""
+    if _diversion:
+        _core.attach(_diversion)
 
 
 def _note_orderly_end() -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from hoptrace import _core
-from hoptrace._process import attach
+from hoptrace._process import attach, resume_diversion
 from hoptrace._program import PROGRAM, HoptraceError, check, flags
 from hoptrace._trace import Trace
 
@@ -105,3 +105,4 @@ def record(
                 attach(previous)
             except HoptraceError:  # its collector has ended meanwhile
                 attach(None)
+            resume_diversion()
