@@ -115,6 +115,12 @@ def test_importing_a_trace_again_adds_only_its_new_runs():
     assert stored() == 10
 
 
+def test_a_trace_and_its_copy_count_once():
+    record(WORKER, "every_call")
+    Path("copy.db").write_bytes(Path("trace.db").read_bytes())
+    assert view("spans", "trace.db", "copy.db") == view("spans", "trace.db")
+
+
 def test_a_trace_that_overlaps_in_part_is_refused():
     cli("import", write_events(EVENTS[:2], "a"), write_events(EVENTS[2:4], "b"), "-o", "both.db")
     cli("import", "a")

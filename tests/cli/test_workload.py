@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import random
 import statistics
 
@@ -266,7 +267,7 @@ def test_underrun_is_what_a_simulated_player_waits(seed):
     for number, (arrival, count) in enumerate(zip(arrivals, frames, strict=True)):
         events += chunk(number, arrival - 5, arrival, audio_frames=count)
     chance.shuffle(events)
-    gaps = [later - earlier for earlier, later in zip(arrivals, arrivals[1:], strict=False)]
+    gaps = [later - earlier for earlier, later in itertools.pairwise(arrivals)]
     assert stream_figures(events) == pytest.approx(
         {
             "stage_gen_time_ms": 1000,

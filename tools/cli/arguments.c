@@ -358,8 +358,8 @@ void arguments_print_help(const struct command *command)
         printf("%*s%s\n", width < 31 ? 32 - width : 1, "", row->help);
     }
     if (strstr(command->operands, "SOURCE"))
-        puts("\nA SOURCE is a trace, a file of JSON Lines, a folder of events_*.jsonl, or - for "
-             "standard input.");
+        puts("\nA SOURCE is a trace, a file of JSON Lines, a folder of those, or - for standard "
+             "input.");
     if (command->options & TAKES_FILTERS)
         puts("A TIME is " TIME_FORMS ".");
     printf("\nexample:\n  hoptrace %s %s\n", command->name, command->example);

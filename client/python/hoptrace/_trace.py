@@ -154,5 +154,5 @@ class Trace:
 
 
 def open(source: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Trace:
-    """Opens traces, files of JSON Lines, or folders of ``events_*.jsonl``."""
+    """Opens traces, files of JSON Lines, or folders with ``trace.db`` or ``events_*.jsonl``."""
     return Trace(source, *more)
