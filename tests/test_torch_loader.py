@@ -144,6 +144,7 @@ def test_breaks_errors_pickles_and_odd_loaders(train):
             break
         hoptrace.mark("after")
         assert len(iter(loader)) == len(list(pickle.loads(pickle.dumps(loader)))) == 9
+        assert len(list(type(loader)(loader.dataset, batch_size=3))) == 3
         broken = DataLoader(Numbers(4, "no time"), num_workers=1)
         broken = hoptrace.torch.instrument(broken, "broken")
         try:
@@ -156,7 +157,8 @@ def test_breaks_errors_pickles_and_odd_loaders(train):
     assert column("SELECT event_name FROM events ORDER BY timestamp_ns") == ["after", "raised"]
     first_end = "SELECT min(start_ns + duration_ns) FROM spans WHERE name = 'loader_step'"
     assert value(first_end) < value("SELECT min(timestamp_ns) FROM events")
-    assert pick(view("loader", "trace.db"), "loader", "batches") == [("one", 10), ("broken", 0)]
+    assert pick(view("loader", "trace.db"), "loader", "batches") == [("one", 13), ("broken", 0)]
+    assert value("SELECT count(*) FROM spans WHERE name = 'loader_step' AND items = 0") == 1
 
 
 def test_without_a_collector_the_loader_just_works(torch_environment):

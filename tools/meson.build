@@ -13,8 +13,8 @@ tools = declare_dependency(
         'views/pool_lines.c', 'views/pools.c', 'views/ranking.c', 'views/report.c',
         'views/report_timelines.c', 'views/rtf.c', 'views/spans.c', 'views/sql.c',
         'views/stages.c', 'views/tables.c', 'views/timeline.c', 'views/totals.c',
-        'views/unfinished.c', 'views/view.c', 'views/workload.c', 'views/workload_fields.c',
-        'views/workload_gather.c', 'views/workload_requests.c',
+        'views/unfinished.c', 'views/videos.c', 'views/view.c', 'views/workload.c',
+        'views/workload_fields.c', 'views/workload_gather.c', 'views/workload_requests.c',
         dependencies: [storage, found['zlib']]),
     dependencies: [storage, found['zlib']])
 

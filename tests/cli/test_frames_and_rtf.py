@@ -100,6 +100,32 @@ def test_an_opaque_model_has_only_a_total_and_each_process_warms_up():
     assert pick([summary], "frames", "fps", "detections") == [(0, None, None)]
 
 
+def test_each_model_and_stage_has_its_own_figures_and_warmup():
+    def frames(at, length, stage="a"):
+        return [
+            span("frame", at + n, length if n else 99, id=at + n, stage=stage) for n in range(3)
+        ]
+
+    write_events(
+        [
+            event("video", 0, request=None, model="detr", mode="detection"),
+            *frames(10, 8),
+            event("video", 15, request=None, resolution="2x1", source_fps=float("nan")),
+            event("video", 20, request=None, model="yolo"),
+            *frames(30, 4),
+            *frames(40, 2, "b"),
+        ]
+    )
+    found = view("frames", "events.jsonl", "--warmup=1", "--show=summary")
+    assert pick(found, "stage", "model", "mode", "resolution", "source_fps", "fps") == [
+        ("a", "detr", "detection", "2x1", None, 125),
+        ("a", "yolo", None, None, None, 250),
+        ("b", None, None, None, None, 500),
+    ]
+    assert pick(view("frames", "events.jsonl"), "model") == [("detr",), ("yolo",), (None,)]
+    assert "null" not in cli("frames", "events.jsonl").stdout
+
+
 @pytest.fixture
 def speech():
     return write_events(
@@ -125,12 +151,12 @@ def test_rtf_of_each_request(speech):
     found = view("rtf", speech, "--show=requests")
     assert pick(found, "request_id", "name", "count", "items", "seconds", "audio_s", "rtf") == [
         ("a", "LLM", 2, 15, 0.5, 2.0, 0.25),
-        ("a", "vocoder", 1, 0, 0.1, 2.0, 0.05),
+        ("a", "vocoder", 1, None, 0.1, 2.0, 0.05),
         ("a", "total", 3, 15, 0.6, 2.0, 0.3),
         ("named", "LLM", 1, 8, 0.4, 0.5, 0.8),
-        ("named", "vocoder", 1, 0, 0.1, 0.5, 0.2),
+        ("named", "vocoder", 1, None, 0.1, 0.5, 0.2),
         ("named", "total", 2, 8, 0.5, 0.5, 1.0),
-        ("silent", "FM", 0, 0, 0, None, None),
+        ("silent", "FM", 0, None, 0, None, None),
         ("silent", "LLM", 1, 1, 1.0, None, None),
         ("silent", "total", 1, 1, 1.0, None, None),
         ("empty", "LLM", 1, 1, 0.1, 0, None),
@@ -138,9 +164,14 @@ def test_rtf_of_each_request(speech):
     ]
 
 
+def test_a_request_is_found_by_the_name_that_is_shown(speech):
+    assert pick(view("rtf", speech, "--request=named"), "name", "rtf")[0] == ("LLM", 0.8)
+    assert "there is no request 'nameless'" in cli("rtf", speech, "--request=nameless").stderr
+
+
 def test_overall_a_batch_counts_once_and_time_without_audio_is_in_no_rtf(speech):
     assert pick(view("rtf", speech), "name", "seconds", "audio_s", "rtf", "unfinished") == [
-        ("FM", 0, 2.5, 0, 1),
+        ("FM", 0, 2.5, None, 1),
         ("LLM", 2.0, 2.5, 0.36, 0),
         ("vocoder", 0.1, 2.5, 0.04, 0),
         ("total", 2.1, 2.5, 0.4, 1),

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+from pathlib import Path
 
 from product import START_NS, cli, pick, record, view, write_script
 
@@ -49,6 +50,7 @@ def rank(number, *, start=0, wait, step, fetches):
 def play(*ranks):
     with open("plan", "w") as plan:
         plan.write(repr([process for processes in ranks for process in processes]))
+    Path("trace.db").unlink(missing_ok=True)
     record(sys.executable, write_script(PLAYER), "plan")
     return cli("loader", "trace.db").stdout
 
@@ -101,6 +103,66 @@ def test_a_slow_worker_and_a_slow_batch_are_named():
 
 
 def test_starting_workers_is_told_from_slow_workers():
-    verdict = play(rank(None, start=1000, wait=0, step=50, fetches=[[5] * 20]))
-    assert "100% of the waiting is for the first batch of an epoch; persistent_workers" in verdict
+    epoch = rank(None, start=1000, wait=0, step=50, fetches=[[5] * 20])
+    verdict = play(epoch)
+    assert "100% of the waiting is for the first batches of an epoch\n" in verdict
     assert "are needed" not in verdict
+    assert "of an epoch; persistent_workers=True" in play(epoch, epoch)
+
+
+def test_a_verdict_of_starved_always_has_a_reason():
+    verdict = play(rank(None, start=40, wait=2, step=50, fetches=[[5] * 20]))
+    assert verdict.startswith("train: starved")
+    assert "- 50% of the waiting is for the first batches" in verdict
+
+
+def test_all_slow_ranks_are_named_and_their_batches_are_no_stragglers():
+    fed = {"wait": 0, "step": 40, "fetches": [[2] * 30]}
+    slow = {"wait": 30, "step": 10, "fetches": [[40] * 10]}
+    verdict = play(rank(0, **fed), rank(1, **slow), rank(2, **slow))
+    assert "holds the other ranks back\n- about as much waiting is on rank 2\n" in verdict
+    assert "times the median" not in verdict
+    assert pick(view("loader", "trace.db"), "holds_back") == [(False,), (True,), (True,)]
+
+
+def timed(*spans, **labels):
+    return [(labels, [(f"loader_{name}", *rest, None) for name, *rest in spans])]
+
+
+def test_waiting_for_another_loader_is_no_training():
+    zipped = [
+        span
+        for at in (0, 42, 84)
+        for span in (
+            ("wait", "a", at, 20, None),
+            ("step", "a", at + 20, 22, None),
+            ("wait", "b", at + 20, 20, None),
+            ("step", "b", at + 40, 22, None if at < 84 else 0),
+        )
+    ]
+    validating = [
+        ("step", "train", 0, 100, None),
+        ("wait", "val", 5, 25, None),
+        ("step", "val", 30, 5, None),
+        ("wait", "val", 35, 50, None),
+    ]
+    play(timed(*zipped), timed(*validating))
+    steps = {"a": 2, "b": 2, "train": 20, "val": 5}
+    assert dict(pick(view("loader", "trace.db"), "loader", "avg_step_ms")) == steps
+    assert pick(view("loader", "trace.db", "--stage=train"), "avg_step_ms") == [(20,)]
+
+
+def test_a_step_that_only_a_dropped_iterator_ends_has_no_time():
+    play(timed(("wait", "a", 0, 18, None), ("step", "a", 18, 2, None), ("step", "a", 20, 4000, 0)))
+    assert pick(view("loader", "trace.db"), "batches", "wait_share") == [(2, 0.9)]
+
+
+def test_by_a_label():
+    loops = [timed(("wait", "a", 0, n, None), ("step", "a", n, 1, None), job=n) for n in (1, 3)]
+    play(*loops)
+    assert pick(view("loader", "trace.db", "--by=job"), "job", "wait_share") == [
+        (1, 0.5),
+        (3, 0.75),
+    ]
+    assert "a with job 3: starved" in cli("loader", "trace.db", "--by=job").stdout
+    assert "--show workers" in cli("loader", "trace.db", "--by=pid", status=2).stderr

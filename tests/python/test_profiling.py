@@ -139,3 +139,20 @@ def test_a_request_that_only_the_log_names_has_that_name_in_the_view():
     assert pick(found, "request_id", "audio_s")[::2] == [("first", 2), ("second", 4)]
     seconds = value("SELECT sum(duration_ns) / 1e9 FROM spans")
     assert view("rtf", "trace.db")[0]["rtf"] == pytest.approx(seconds / 6, abs=1e-6)
+
+
+def test_summaries_keep_their_requests_and_sentences_add_up():
+    def summarize(*lengths):
+        profiler = profiling.InferenceProfiler("cpu")
+        with profiler.measure("FM"):
+            pass
+        return [profiler.summary(duration_seconds=length) for length in lengths][-1]
+
+    with hoptrace.record("trace.db") as trace:
+        summaries = {"a": summarize(1), "b": summarize(12, 10)}
+        with hoptrace.request("speech"):
+            summaries |= {"s1": summarize(2), "s2": summarize(3)}
+        for name, summary in summaries.items():
+            profiling.log_inference_profile(request_id=name, profiling=summary, duration_seconds=0)
+    found = dict(pick(trace.rtf(show="requests"), "request_id", "audio_s"))
+    assert found == {"a": 1, "b": 10, "speech": 5}

@@ -35,6 +35,7 @@ static int64_t resolve(struct moment moment, const struct trace *trace, uint32_t
 
 static int run_view(struct arguments *arguments, view_function *function, struct trace *trace)
 {
+    CLEANUP(buffer_free) struct buffer stored_id = {0};
     struct view_options *options = &arguments->view;
     struct output output;
     struct view view;
@@ -50,8 +51,12 @@ static int run_view(struct arguments *arguments, view_function *function, struct
     options->filter.since_ns = resolve(arguments->since, trace, view.run, INT64_MIN);
     options->filter.until_ns = resolve(arguments->until, trace, view.run, INT64_MAX);
     if (function != view_timeline && options->filter.request.at &&
-        !trace_has_request(trace, options->filter.request))
-        view_warn(&view, "there is no request '%s'", options->filter.request.at);
+        !trace_has_request(trace, options->filter.request)) {
+        if (function == view_rtf && rtf_find_named_request(&view, &stored_id))
+            options->filter.request = text_of(buffer_string(&stored_id));
+        else
+            view_warn(&view, "there is no request '%s'", options->filter.request.at);
+    }
     error = function(&view);
     close_error = output_close(&output, !error);
     if (output.was_narrowed)

@@ -10,6 +10,7 @@
 enum field_type {
     TYPE_AMOUNT, /* a number, 0 or more */
     TYPE_LEVEL,  /* a number, of which a negative one is 0 */
+    TYPE_CHANGE, /* any number */
     TYPE_RATE,
     TYPE_WORD,
     TYPE_GROUP, /* an object with more fields */
@@ -33,6 +34,7 @@ static const struct field_row {
     FIELD("audio_generated_frames", AMOUNT, FIELD_AUDIO_FRAMES),
     FIELD("audio_frames", AMOUNT, FIELD_AUDIO_FRAMES),
     FIELD("audio_duration_s", AMOUNT, FIELD_AUDIO_S),
+    FIELD("audio_added_s", CHANGE, FIELD_AUDIO_ADDED_S),
     FIELD("output_unit_count", AMOUNT, FIELD_UNIT_COUNT),
     FIELD("image_count", AMOUNT, FIELD_IMAGES),
     FIELD("image_pixels", AMOUNT, FIELD_PIXELS),
@@ -141,8 +143,9 @@ static void read_field(struct fields *fields, struct observer *observer,
         set_number(&fields->numbers[row->field], observer_number(observer, key, value, 0));
         break;
     case TYPE_LEVEL:
+    case TYPE_CHANGE:
         level = observer_number(observer, key, value, -INFINITY);
-        set_number(&fields->numbers[row->field], level < 0 ? 0 : level);
+        set_number(&fields->numbers[row->field], row->type == TYPE_LEVEL && level < 0 ? 0 : level);
         break;
     case TYPE_RATE:
         set_number(&fields->numbers[row->field], read_rate(observer, key, value));
@@ -205,8 +208,11 @@ void fields_read(struct fields *fields, struct observer *observer, struct text m
 
 void fields_update(struct fields *fields, const struct fields *newer)
 {
+    double added_s = fields->numbers[FIELD_AUDIO_ADDED_S] + newer->numbers[FIELD_AUDIO_ADDED_S];
+
     for (size_t i = 0; i < NUMBER_FIELDS; i++)
         set_number(&fields->numbers[i], newer->numbers[i]);
+    set_number(&fields->numbers[FIELD_AUDIO_ADDED_S], added_s);
     for (size_t i = 0; i < WORD_FIELDS; i++)
         fields->words[i] = newer->words[i] ? newer->words[i] : fields->words[i];
 }
@@ -240,5 +246,7 @@ double fields_audio_s(const struct fields *fields, const struct fields *otherwis
     double given_s = fields->numbers[FIELD_AUDIO_S];
     double frames = fields->numbers[FIELD_AUDIO_FRAMES];
 
+    if (isnan(given_s) && fields->numbers[FIELD_AUDIO_ADDED_S] >= 0)
+        given_s = fields->numbers[FIELD_AUDIO_ADDED_S];
     return given_s > 0 || isnan(frames) ? given_s : frames / fields_sample_rate(fields, otherwise);
 }

@@ -14,6 +14,7 @@ enum number_field {
     FIELD_TOKENS_OUT,
     FIELD_AUDIO_FRAMES,
     FIELD_AUDIO_S,
+    FIELD_AUDIO_ADDED_S, /* the one that marks add to, rather than replace */
     FIELD_UNIT_COUNT,
     FIELD_IMAGES,
     FIELD_PIXELS,

@@ -50,7 +50,7 @@ static void take_hop(struct streams *streams, struct observer *observer, struct 
     observe_transfer(observer, where, hop, &fields);
     if (strcmp(pairing_route(observer->pairing, hop->kind)->kind, "stream_chunk") != 0)
         return;
-    where.time_ns = (hop->second ? hop->second : hop->first)->time_ns;
+    where.time_ns = hop->second ? hop->second->time_ns : where.time_ns;
     where.facet.traits[TRAIT_DETAIL] = fields.words[FIELD_MODALITY];
     where.facet.traits[TRAIT_TO_REPLICA] = 0;
     *array_push(streams) = (struct stream_chunk){

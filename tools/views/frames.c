@@ -13,7 +13,15 @@ struct listing {
 
 static const struct series no_series;
 
-static void begin_row(struct listing *listing, const struct series *series)
+static struct cell cell_of_json(struct text value, struct buffer *scratch)
+{
+    if (value.bytes && (value.at[0] == '"' || value.at[0] == 'n'))
+        return cell_text(json_as_text(value, scratch));
+    return cell_json(value.bytes ? value : NO_TEXT);
+}
+
+/* With the first `fields` of its video. */
+static void begin_row(struct listing *listing, const struct series *series, size_t fields)
 {
     const struct view *view = listing->frames.view;
 
@@ -21,6 +29,11 @@ static void begin_row(struct listing *listing, const struct series *series)
     row_add(&listing->row, "run_id", cell_text(view->trace->runs.at[series->run].name));
     row_add(&listing->row, "stage", view_symbol_cell(view, series->stage));
     row_add_group(&listing->row, view, series->group);
+    for (size_t i = 0; i < fields; i++)
+        row_add(
+            &listing->row, video_fields[i],
+            cell_of_json(dictionary_text(&listing->frames.videos.values, series->video.values[i]),
+                         &listing->texts[i]));
 }
 
 static void begin_sheet(struct listing *listing, const struct sheet_style *style)
@@ -33,8 +46,9 @@ static void fill_phase(struct listing *listing, const struct series *series, str
                        struct samples *samples)
 {
     struct summary summary = samples_summarize(samples, listing->frames.view->options->percentile);
+    bool is_brief = tables_show_all(listing->frames.view) && listing->frames.series.count == 1;
 
-    begin_row(listing, series);
+    begin_row(listing, series, is_brief ? 0 : VIDEO_SOURCE_FPS);
     row_add(&listing->row, "phase", cell_text(name));
     row_add(&listing->row, "count", cell_count(samples->count));
     row_add(&listing->row, "total_ms", cell_duration(summary.total));
@@ -79,23 +93,13 @@ static int render_one_offs(void *listing, const struct sheet_style *style)
     return list_phases(listing, style, true);
 }
 
-static struct cell cell_of_json(struct text value, struct buffer *scratch)
-{
-    if (value.bytes && value.at[0] == '"')
-        return cell_text(json_as_text(value, scratch));
-    return cell_json(value.bytes ? value : NO_TEXT);
-}
-
 static void fill_summary(struct listing *listing, const struct series *series)
 {
     double total_ns = 0;
 
     for (size_t i = 0; i < series->totals.count; i++)
         total_ns += series->totals.at[i];
-    begin_row(listing, series);
-    for (size_t i = 0; i < VIDEO_FIELDS; i++)
-        row_add(&listing->row, video_fields[i],
-                cell_of_json(buffer_text(&series->video[i]), &listing->texts[i]));
+    begin_row(listing, series, VIDEO_FIELDS);
     row_add(&listing->row, "frames", cell_count(series->totals.count));
     row_add(&listing->row, "fps", cell_rounded(1e9 * (double)series->totals.count / total_ns, 3));
     row_add(&listing->row, "detections",
@@ -123,8 +127,8 @@ static int render_summary(void *gathered, const struct sheet_style *style)
 static void fill_frame(struct listing *listing, const struct measured_frame *frame,
                        struct text phase, int64_t duration_ns)
 {
-    begin_row(listing, frame->series);
-    row_add(&listing->row, "frame", cell_of_json(frame->index, &listing->texts[0]));
+    begin_row(listing, frame->series, VIDEO_SOURCE_FPS);
+    row_add(&listing->row, "frame", cell_of_json(frame->index, &listing->row.scratch[1]));
     row_add(&listing->row, "start_ns", cell_time(frame->span->start_ns));
     row_add(&listing->row, "detections", cell_integer(frame->span->items));
     row_add(&listing->row, "phase", cell_text(phase));
@@ -176,9 +180,11 @@ int view_frames(struct view *view)
         error = frames_gather(&listing.frames);
     if (!error)
         error = tables_render(view, tables, COUNT_OF(tables), &listing);
-    if (!error && !listing.frames.series.count)
-        view_warn(view,
-                  "there is no span named 'frame'; put each frame in `with hoptrace.frame(index)`");
+    if (!error && !listing.frames.series.count && view->stage != UINT32_MAX &&
+        view->run != UINT32_MAX)
+        view_warn(
+            view,
+            "there is no span named 'frame' here; put each frame in `with hoptrace.frame(index)`");
     frames_free(&listing.frames);
     row_free(&listing.row);
     for (size_t i = 0; i < VIDEO_FIELDS; i++)

@@ -2,16 +2,7 @@
 #pragma once
 
 #include "tools/views/breakdown.h"
-
-enum video_field {
-    VIDEO_MODEL,
-    VIDEO_MODE,
-    VIDEO_RESOLUTION,
-    VIDEO_SOURCE_FPS,
-    VIDEO_FIELDS,
-};
-
-extern const char *const video_fields[VIDEO_FIELDS];
+#include "tools/views/videos.h"
 
 /* Spans of one name: within frames, with a sample for each frame that has any; or outside them. */
 struct phase {
@@ -22,14 +13,14 @@ struct phase {
     int64_t in_frame_ns; /* so far in the frame in hand, or HT_NO_VALUE */
 };
 
-/* The frames of one run, stage and value of --by. */
+/* The frames of one run, stage, kind of video and value of --by. */
 struct series {
     uint32_t run, stage, group;
     struct samples totals;
     int64_t warmup, unfinished, failed;
     double detections;
-    int64_t counted;                   /* frames that say how many detections they had */
-    struct buffer video[VIDEO_FIELDS]; /* as JSON */
+    int64_t counted; /* frames that say how many detections they had */
+    struct video video;
     double peak_mb, allocated_mb;
 };
 
@@ -41,6 +32,7 @@ struct measured_frame {
 
 struct frames {
     struct view *view;
+    struct videos videos;
     struct dictionary series_numbers, phase_numbers;
     ARRAY(struct series) series;
     ARRAY(struct phase) phases;

@@ -3,11 +3,9 @@
 #include "storage/scan.h"
 #include "tools/views/frames.h"
 
-const char *const video_fields[VIDEO_FIELDS] = {"model", "mode", "resolution", "source_fps"};
-
 struct gathering {
     struct frames *frames;
-    ARRAY(size_t) seen;       /* frames so far, by process: each warms up on its own */
+    struct dictionary seen;   /* frames so far, by process and series: each warms up on its own */
     struct dictionary inside; /* the ids of frames, and of all that lies within them */
 
     struct span frame;
@@ -16,18 +14,29 @@ struct gathering {
 };
 
 /* Plus one; 0 if there is none and none is to be made. */
-static uint32_t find_series(struct frames *frames, uint32_t process, uint32_t stage, bool may_add)
+static uint32_t find_series(struct frames *frames, uint32_t process, uint32_t stage,
+                            int64_t time_ns, bool may_add)
 {
     const struct view *view = frames->view;
+    const struct video *video =
+        videos_find(&frames->videos, view->trace, process, trace_text(view->trace, stage), time_ns);
     const uint32_t key[] = {trace_recording(view->trace, &view->trace->processes.at[process])->run,
-                            stage, view->groups.count ? view->groups.at[process] : 0};
+                            stage,
+                            view_process_group(view, process),
+                            video->values[VIDEO_MODEL],
+                            video->values[VIDEO_MODE],
+                            video->values[VIDEO_RESOLUTION]};
     struct text text = {(const char *)key, sizeof(key)};
     uint32_t number = may_add ? dictionary_add(&frames->series_numbers, 0, text)
                               : dictionary_find(&frames->series_numbers, 0, text);
 
     if (number > frames->series.count)
-        *array_push(&frames->series) = (struct series){
-            .run = key[0], .stage = key[1], .group = key[2], .peak_mb = NAN, .allocated_mb = NAN};
+        *array_push(&frames->series) = (struct series){.run = key[0],
+                                                       .stage = key[1],
+                                                       .group = key[2],
+                                                       .video = *video,
+                                                       .peak_mb = NAN,
+                                                       .allocated_mb = NAN};
     return number;
 }
 
@@ -39,7 +48,7 @@ static uint32_t series_of(struct frames *frames, const struct span *span, bool m
         !view_wants_process(frames->view, trace_process(trace, span->thread)))
         return 0;
     return find_series(frames, trace->catalog.threads.at[span->thread].process,
-                       trace_shape(trace, span->shape)->stage, may_add);
+                       trace_shape(trace, span->shape)->stage, span->start_ns, may_add);
 }
 
 static uint32_t find_phase(struct frames *frames, uint32_t series, const struct span *span,
@@ -80,20 +89,20 @@ static void begin_frame(struct gathering *gathering, const struct span *span, st
     uint32_t number = series_of(frames, span, true);
     struct series *series = number ? &frames->series.at[number - 1] : NULL;
 
-    array_extend(&gathering->seen, (size_t)process + 1);
     if (!series)
         return;
-    if (gathering->seen.at[process]++ < frames->view->options->warmup) {
+    if ((size_t)(*dictionary_slot(&gathering->seen, (uint64_t)process << 32 | number, TEXT("")))++ <
+        frames->view->options->warmup) {
         series->warmup++;
     } else if (span->duration_ns == HT_NO_VALUE) {
         series->unfinished++;
-    } else if (metadata.at && json_member(metadata, TEXT("exception")).at) {
+    } else if (json_member(metadata, TEXT("exception")).at) {
         series->failed++;
     } else {
         gathering->series = number;
         gathering->frame = *span;
         gathering->index.count = 0;
-        buffer_add(&gathering->index, metadata.at ? json_member(metadata, TEXT("index")) : NO_TEXT);
+        buffer_add(&gathering->index, json_member(metadata, TEXT("index")));
         samples_add(&series->totals, (double)span->duration_ns);
         series->counted += span->items != HT_NO_VALUE;
         series->detections += span->items != HT_NO_VALUE ? (double)span->items : 0;
@@ -146,15 +155,9 @@ static int take_entry(struct entry *entry, void *context)
 {
     struct frames *frames = context;
     uint32_t stage = dictionary_find(&frames->view->trace->catalog.symbols, 0, entry->stage);
-    uint32_t number = find_series(frames, entry->process, stage, false);
+    uint32_t number = find_series(frames, entry->process, stage, entry->time_ns, false);
     struct series *series = number ? &frames->series.at[number - 1] : NULL;
 
-    for (size_t i = 0; series && entry->kind == ENTRY_EVENT && i < VIDEO_FIELDS; i++) {
-        struct text value = json_member(entry->metadata, text_of(video_fields[i]));
-
-        series->video[i].count = value.at ? 0 : series->video[i].count;
-        buffer_add(&series->video[i], value);
-    }
     if (!series || entry->kind != ENTRY_GAUGE || !view_wants_time(frames->view, entry->time_ns))
         return 0;
     if (text_equals(entry->name, TEXT("gpu_peak_memory_mb")))
@@ -169,18 +172,19 @@ int frames_gather(struct frames *frames)
     const struct view_options *options = frames->view->options;
     struct trace *trace = frames->view->trace;
     struct gathering gathering = {.frames = frames};
-    int error =
-        scan_span_families(trace, TEXT("frame"), options->filter.request, take_member, &gathering);
+    int error = videos_read(&frames->videos, trace);
 
+    if (!error)
+        error = scan_span_families(trace, TEXT("frame"), options->filter.request, take_member,
+                                   &gathering);
     end_frame(&gathering);
     if (!error && frames->series.count)
         error = scan_spans(trace, &(struct scan){options->filter.request, false, options->progress},
                            take_other_span, &gathering);
     if (!error && frames->series.count)
-        error = scan_named_entries(trace,
-                                   TEXT("[\"video\",\"gpu_peak_memory_mb\",\"gpu_allocated_mb\"]"),
+        error = scan_named_entries(trace, TEXT("[\"gpu_peak_memory_mb\",\"gpu_allocated_mb\"]"),
                                    take_entry, frames);
-    array_free(&gathering.seen);
+    dictionary_free(&gathering.seen);
     dictionary_free(&gathering.inside);
     buffer_free(&gathering.index);
     return error;
@@ -188,11 +192,9 @@ int frames_gather(struct frames *frames)
 
 void frames_free(struct frames *frames)
 {
-    for (size_t i = 0; i < frames->series.count; i++) {
+    videos_free(&frames->videos);
+    for (size_t i = 0; i < frames->series.count; i++)
         samples_free(&frames->series.at[i].totals);
-        for (size_t field = 0; field < VIDEO_FIELDS; field++)
-            buffer_free(&frames->series.at[i].video[field]);
-    }
     for (size_t i = 0; i < frames->phases.count; i++)
         samples_free(&frames->phases.at[i].samples);
     dictionary_free(&frames->series_numbers);

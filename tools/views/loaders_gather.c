@@ -17,14 +17,21 @@ enum role {
 static const char *const role_names[ROLES] = {"", "loader_start", "loader_wait", "loader_step",
                                               "loader_fetch"};
 
-/* A thread's last fetch or step. Its spans come in the order in which they began. */
-struct window {
-    int64_t start_ns, end_ns;
-    uint32_t loader;
+enum {
+    OPEN_STEPS = 8
 };
 
+/* A fetch or a step. A thread's spans come in the order in which they began. */
+struct window {
+    int64_t start_ns, end_ns;
+    int64_t aside_until_ns;
+    uint32_t rank;
+};
+
+/* Steps of different loaders overlap, as under zip, or nest, as validation does in training. */
 struct windows {
-    struct window fetch, step;
+    struct window fetch;
+    struct window steps[OPEN_STEPS]; /* the newest first */
 };
 
 struct gathering {
@@ -65,6 +72,7 @@ static uint32_t find_rank(struct gathering *gathering, const struct span *span)
     struct text label = label_of(process, TEXT("rank"));
     uint32_t run = trace_recording(trace, process)->run;
     size_t stem = name.bytes - strlen(WORKER_SUFFIX);
+    uint32_t group = loaders_have_groups(loaders) ? view_group(loaders->view, span->thread) : 0;
     uint32_t loader, rank;
 
     if (gathering->roles.at[span->shape] == ROLE_FETCH && stem < name.bytes &&
@@ -72,22 +80,22 @@ static uint32_t find_rank(struct gathering *gathering, const struct span *span)
         name.bytes = stem;
     if (loaders->view->stage && !text_equals(name, loaders->view->options->filter.stage))
         return UINT32_MAX;
-    loader = dictionary_add(&gathering->loader_numbers, run, name) - 1;
+    loader = dictionary_add(&gathering->loader_numbers, (uint64_t)run << 32 | group, name) - 1;
     if (loader == loaders->loaders.count)
-        *array_push(&loaders->loaders) = (struct data_loader){.run = run, .name = name};
+        *array_push(&loaders->loaders) = (struct data_loader){run, group, name, NAN, NAN, NAN};
     rank = dictionary_add(&gathering->rank_numbers, loader, or_empty(label)) - 1;
     if (rank == loaders->ranks.count)
         *array_push(&loaders->ranks) = (struct loader_rank){.loader = loader, .label = label};
     return rank;
 }
 
-static void note_if_slow(struct data_loader *loader, struct slow_batch batch)
+static void note_if_slow(struct loader_rank *rank, struct slow_batch batch)
 {
     for (size_t i = 0; i < SLOWEST_BATCHES; i++) {
-        struct slow_batch faster = loader->slowest[i];
+        struct slow_batch faster = rank->slowest[i];
 
         if (batch.duration_ns > faster.duration_ns) {
-            loader->slowest[i] = batch;
+            rank->slowest[i] = batch;
             batch = faster;
         }
     }
@@ -98,17 +106,19 @@ static void take_fetch(struct gathering *gathering, uint32_t rank_number, const 
 {
     struct loaders *loaders = gathering->loaders;
     struct loader_rank *rank = &loaders->ranks.at[rank_number];
-    struct text label =
-        label_of(trace_process(loaders->view->trace, span->thread), TEXT("loader_worker"));
+    const struct process *process = trace_process(loaders->view->trace, span->thread);
+    struct text label = label_of(process, TEXT("loader_worker"));
     uint32_t number = dictionary_add(&gathering->worker_numbers, rank_number, or_empty(label)) - 1;
     struct loader_worker *worker;
 
     if (number == loaders->workers.count) {
         *array_push(&loaders->workers) =
-            (struct loader_worker){.rank = rank_number, .label = label};
+            (struct loader_worker){.rank = rank_number, .label = label, .process = process};
         rank->workers += label.at != NULL;
     }
     worker = &loaders->workers.at[number];
+    rank->restarts_workers |= label.at && worker->process != process;
+    worker->process = process;
     worker->busy_ns += (double)span->duration_ns;
     rank->fetch_ns += (double)span->duration_ns;
     if (span->items == HT_NO_VALUE)
@@ -116,39 +126,87 @@ static void take_fetch(struct gathering *gathering, uint32_t rank_number, const 
     worker->batches++;
     if (__builtin_add_overflow(worker->samples, span->items, &worker->samples))
         worker->samples = INT64_MAX;
-    rank->fetches++;
-    samples_add(&loaders->loaders.at[rank->loader].fetches, (double)span->duration_ns);
-    note_if_slow(&loaders->loaders.at[rank->loader],
-                 (struct slow_batch){span->id, span->duration_ns, number});
+    samples_add(&rank->fetches, (double)span->duration_ns);
+    note_if_slow(rank, (struct slow_batch){span->id, span->duration_ns, number});
+}
+
+static bool covers(struct window window, const struct span *span)
+{
+    return window.start_ns <= span->start_ns && span->start_ns < window.end_ns;
+}
+
+/* Waiting for another loader is no training, nor are that loader's whole steps. */
+static void set_aside(struct gathering *gathering, const struct span *span)
+{
+    struct window *steps = gathering->windows.at[span->thread].steps;
+    int64_t end_ns = span_end_ns(span);
+
+    for (struct window *step = steps; step < steps + OPEN_STEPS; step++) {
+        int64_t from_ns =
+            span->start_ns > step->aside_until_ns ? span->start_ns : step->aside_until_ns;
+
+        if (!covers(*step, span) || end_ns > step->end_ns || end_ns <= from_ns)
+            continue;
+        gathering->loaders->ranks.at[step->rank].step_ns -= (double)(end_ns - from_ns);
+        gathering->loaders->ranks.at[step->rank].aside_ns += (double)(end_ns - from_ns);
+        step->aside_until_ns = end_ns;
+    }
+}
+
+static void open_step(struct windows *windows, struct window step)
+{
+    size_t ended = 0;
+
+    while (ended + 1 < OPEN_STEPS && windows->steps[ended].end_ns > step.start_ns)
+        ended++;
+    memmove(windows->steps + 1, windows->steps, ended * sizeof(*windows->steps));
+    windows->steps[0] = step;
+}
+
+/* Its iterator was dropped, maybe long after the step was done. */
+static bool is_abandoned_step(const struct span *span, enum role role)
+{
+    return role == ROLE_STEP && span->items == 0;
 }
 
 static void take_own_span(struct gathering *gathering, const struct span *span, enum role role)
 {
     uint32_t number = find_rank(gathering, span);
     struct windows *windows = &gathering->windows.at[span->thread];
+    struct window window = {span->start_ns, span_end_ns(span), span->start_ns, number};
     struct loader_rank *rank;
 
+    if (role != ROLE_FETCH && !is_abandoned_step(span, role))
+        set_aside(gathering, span);
     if (number == UINT32_MAX)
         return;
     rank = &gathering->loaders->ranks.at[number];
     rank->unfinished += span->duration_ns == HT_NO_VALUE;
-    if (span->duration_ns == HT_NO_VALUE)
+    rank->batches += role == ROLE_STEP && span->duration_ns != HT_NO_VALUE;
+    if (span->duration_ns == HT_NO_VALUE || is_abandoned_step(span, role))
         return;
-    if (role == ROLE_FETCH || role == ROLE_STEP)
-        *(role == ROLE_FETCH ? &windows->fetch : &windows->step) =
-            (struct window){span->start_ns, span_end_ns(span), rank->loader};
-    if (role == ROLE_FETCH)
+    if (role == ROLE_FETCH) {
+        windows->fetch = window;
         take_fetch(gathering, number, span);
-    else
-        *(role == ROLE_START  ? &rank->start_ns
-          : role == ROLE_WAIT ? &rank->wait_ns
-                              : &rank->step_ns) += (double)span->duration_ns;
-    rank->steps += role == ROLE_STEP;
+    } else if (role == ROLE_STEP) {
+        open_step(windows, window);
+        rank->step_ns += (double)span->duration_ns;
+        rank->steps++;
+    } else {
+        *(role == ROLE_START ? &rank->start_ns : &rank->wait_ns) += (double)span->duration_ns;
+    }
 }
 
-static bool covers(struct window window, const struct span *span)
+/* NULL if it lies in no fetch and no step. */
+static const struct window *window_around(const struct windows *windows, const struct span *span)
 {
-    return window.start_ns <= span->start_ns && span->start_ns < window.end_ns;
+    if (covers(windows->fetch, span))
+        return &windows->fetch;
+    for (size_t i = 0; i < OPEN_STEPS; i++) {
+        if (covers(windows->steps[i], span))
+            return &windows->steps[i];
+    }
+    return NULL;
 }
 
 static int take_span(const struct span *span, int64_t self_ns, void *context)
@@ -159,6 +217,7 @@ static int take_span(const struct span *span, int64_t self_ns, void *context)
     const struct windows *windows = &gathering->windows.at[span->thread];
     enum role role = gathering->roles.at[span->shape];
     struct loader_step step = {.name = trace_shape(view->trace, span->shape)->name};
+    const struct window *window;
     uint32_t number;
 
     if (!view_wants_time(view, span->start_ns) ||
@@ -166,12 +225,12 @@ static int take_span(const struct span *span, int64_t self_ns, void *context)
         return 0;
     if (role != ROLE_OTHER)
         take_own_span(gathering, span, role);
-    step.is_in_fetch = covers(windows->fetch, span);
-    if (role == ROLE_START || role == ROLE_WAIT || span->duration_ns == HT_NO_VALUE ||
-        trace_shape(view->trace, span->shape)->device ||
-        !(step.is_in_fetch || covers(windows->step, span)))
+    if (role == ROLE_START || role == ROLE_WAIT || is_abandoned_step(span, role) ||
+        span->duration_ns == HT_NO_VALUE || trace_shape(view->trace, span->shape)->device ||
+        !(window = window_around(windows, span)))
         return 0;
-    step.loader = (step.is_in_fetch ? windows->fetch : windows->step).loader;
+    step.is_in_fetch = window == &windows->fetch;
+    step.loader = loaders->ranks.at[window->rank].loader;
     number = dictionary_add(&gathering->step_numbers, (uint64_t)step.loader << 32 | step.name,
                             step.is_in_fetch ? TEXT("fetch") : TEXT("")) -
              1;
@@ -197,17 +256,14 @@ static int compare_steps(const void *first, const void *second)
 
 static void summarize(struct loaders *loaders)
 {
-    for (size_t i = 0; i < loaders->loaders.count; i++) {
-        struct data_loader *loader = &loaders->loaders.at[i];
-
-        loader->median_fetch_ns = samples_summarize(&loader->fetches, PERCENTILE_LINEAR).p50;
-        loader->least_step_ns = NAN;
-    }
-    for (const struct loader_rank *rank = loaders->ranks.at;
+    for (struct loader_rank *rank = loaders->ranks.at;
          rank < loaders->ranks.at + loaders->ranks.count; rank++) {
         struct data_loader *loader = &loaders->loaders.at[rank->loader];
 
+        rank->median_fetch_ns = samples_summarize(&rank->fetches, PERCENTILE_LINEAR).p50;
         loader->least_step_ns = fmin(loader->least_step_ns, rank->step_ns / (double)rank->steps);
+        loader->least_wait_share = fmin(loader->least_wait_share, rank_steady_wait_share(rank));
+        loader->most_wait_share = fmax(loader->most_wait_share, rank_steady_wait_share(rank));
     }
     array_sort(&loaders->steps, compare_steps);
 }
@@ -235,8 +291,8 @@ int loaders_gather(struct loaders *loaders)
 
 void loaders_free(struct loaders *loaders)
 {
-    for (size_t i = 0; i < loaders->loaders.count; i++)
-        samples_free(&loaders->loaders.at[i].fetches);
+    for (size_t i = 0; i < loaders->ranks.count; i++)
+        samples_free(&loaders->ranks.at[i].fetches);
     array_free(&loaders->loaders);
     array_free(&loaders->ranks);
     array_free(&loaders->workers);

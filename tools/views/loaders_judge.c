@@ -3,50 +3,39 @@
 #include "tools/views/loaders.h"
 
 #define STARVED_SHARE 0.05
-#define HOLDING_BACK_SHARE 0.05 /* more than any other rank */
+#define HOLDING_BACK_SHARE 0.05
 #define SLOW_WORKER_FACTOR 1.5
 #define SLOW_BATCH_FACTOR 3
 
 double rank_workers_needed(const struct loaders *loaders, const struct loader_rank *rank)
 {
-    double needed = ceil(rank->fetch_ns / (double)rank->fetches /
+    double needed = ceil(rank->fetch_ns / (double)rank->fetches.count /
                          loaders->loaders.at[rank->loader].least_step_ns);
 
     return isfinite(needed) ? fmax(1, needed) : NAN;
 }
 
-/* Starting takes all ranks about as long, and varies by more than a slow loader costs. */
-static double steady_wait_share(const struct loader_rank *rank)
-{
-    return rank->wait_ns / (rank->wait_ns + rank->step_ns);
-}
-
 bool rank_holds_others_back(const struct loaders *loaders, const struct loader_rank *rank)
 {
-    double most = NAN;
+    const struct data_loader *loader = &loaders->loaders.at[rank->loader];
 
-    for (size_t i = 0; i < loaders->ranks.count; i++) {
-        const struct loader_rank *other = &loaders->ranks.at[i];
-
-        if (other != rank && other->loader == rank->loader)
-            most = fmax(most, steady_wait_share(other));
-    }
-    return steady_wait_share(rank) > most + HOLDING_BACK_SHARE;
+    return rank_steady_wait_share(rank) > loader->least_wait_share + HOLDING_BACK_SHARE &&
+           rank_steady_wait_share(rank) >= loader->most_wait_share - HOLDING_BACK_SHARE;
 }
 
 bool worker_straggles(const struct loaders *loaders, const struct loader_worker *worker)
 {
     const struct loader_rank *rank = &loaders->ranks.at[worker->rank];
-    double others_ns =
-        (rank->fetch_ns - worker->busy_ns) / (double)(rank->fetches - worker->batches);
+    double others_ns = (rank->fetch_ns - worker->busy_ns) /
+                       (double)((int64_t)rank->fetches.count - worker->batches);
 
-    return worker->batches && rank->fetches > worker->batches &&
+    return worker->batches && (int64_t)rank->fetches.count > worker->batches &&
            worker->busy_ns / (double)worker->batches > SLOW_WORKER_FACTOR * others_ns + HT_MS;
 }
 
-bool batch_straggles(const struct data_loader *loader, double duration_ns)
+bool batch_straggles(const struct loader_rank *rank, double duration_ns)
 {
-    return duration_ns > SLOW_BATCH_FACTOR * loader->median_fetch_ns + HT_MS;
+    return duration_ns > SLOW_BATCH_FACTOR * rank->median_fetch_ns + HT_MS;
 }
 
 static void add_name(struct buffer *out, struct text name)
@@ -79,7 +68,6 @@ static void blame_step(const struct loaders *loaders, uint32_t loader, struct bu
 static void blame_stragglers(const struct loaders *loaders, const struct loader_rank *rank,
                              struct buffer *out)
 {
-    const struct data_loader *loader = &loaders->loaders.at[rank->loader];
     size_t slow = 0;
 
     for (size_t i = 0; i < loaders->workers.count; i++) {
@@ -91,20 +79,38 @@ static void blame_stragglers(const struct loaders *loaders, const struct loader_
         add_name(out, worker->label);
         buffer_add(out, TEXT(" is slower than the others, and batches are handed out in order\n"));
     }
-    for (size_t i = 0; i < loader->fetches.count; i++)
-        slow += batch_straggles(loader, loader->fetches.at[i]);
+    for (size_t i = 0; i < rank->fetches.count; i++)
+        slow += batch_straggles(rank, rank->fetches.at[i]);
     if (slow)
         buffer_printf(out, "- %zu of %zu batches took over %d times the median to make\n", slow,
-                      loader->fetches.count, SLOW_BATCH_FACTOR);
+                      rank->fetches.count, SLOW_BATCH_FACTOR);
 }
 
 static void blame_start(const struct loader_rank *rank, struct buffer *out)
 {
-    if (rank->start_ns / rank_total_ns(rank) >= STARVED_SHARE)
-        buffer_printf(out, "- %.0f%% of the waiting is for the first batch of an epoch%s\n",
+    if (rank->start_ns / rank_total_ns(rank) >= STARVED_SHARE ||
+        !(rank_steady_wait_share(rank) >= STARVED_SHARE))
+        buffer_printf(out, "- %.0f%% of the waiting is for the first batches of an epoch%s\n",
                       100 * rank->start_ns / (rank->start_ns + rank->wait_ns),
-                      rank->workers ? "; persistent_workers=True keeps the workers between epochs"
-                                    : "");
+                      rank->restarts_workers
+                          ? "; persistent_workers=True keeps the workers between epochs"
+                          : "");
+}
+
+static void blame_other_ranks(const struct loaders *loaders, const struct loader_rank *named,
+                              struct buffer *out)
+{
+    size_t count = 0;
+
+    for (const struct loader_rank *rank = loaders->ranks.at;
+         rank < loaders->ranks.at + loaders->ranks.count; rank++) {
+        if (rank == named || rank->loader != named->loader ||
+            !rank_holds_others_back(loaders, rank))
+            continue;
+        buffer_add(out, count++ ? TEXT(", ") : TEXT("- about as much waiting is on rank "));
+        add_name(out, rank->label);
+    }
+    buffer_add(out, count ? TEXT("\n") : TEXT(""));
 }
 
 static void explain_waiting(const struct loaders *loaders, const struct loader_rank *rank,
@@ -112,14 +118,14 @@ static void explain_waiting(const struct loaders *loaders, const struct loader_r
 {
     double needed = rank_workers_needed(loaders, rank);
 
-    if (!(steady_wait_share(rank) >= STARVED_SHARE))
+    if (!(rank_steady_wait_share(rank) >= STARVED_SHARE))
         return;
     blame_step(loaders, rank->loader, out);
     blame_stragglers(loaders, rank, out);
     if (isnan(needed))
         return;
     buffer_printf(out, "- a batch takes %.1f ms to make and %.1f ms to train on, so ",
-                  rank->fetch_ns / (double)rank->fetches / 1e6,
+                  rank->fetch_ns / (double)rank->fetches.count / 1e6,
                   loaders->loaders.at[rank->loader].least_step_ns / 1e6);
     if (needed > (double)rank->workers)
         buffer_printf(out, "about %.0f %s needed, and there %s %lld\n", needed,
@@ -157,6 +163,15 @@ void loaders_judge(const struct loaders *loaders, struct buffer *out)
             buffer_add(out, TEXT(" in run "));
             add_name(out, loaders->view->trace->runs.at[loaders->loaders.at[i].run].name);
         }
+        if (loaders_have_groups(loaders)) {
+            buffer_add(out, TEXT(" with "));
+            add_name(out, text_of(loaders->view->options->by));
+            buffer_add_byte(out, ' ');
+            add_name(out, loaders->loaders.at[i].group
+                              ? dictionary_text(&loaders->view->group_values,
+                                                loaders->loaders.at[i].group)
+                              : TEXT("unset"));
+        }
         if (!rank) {
             buffer_add(out, TEXT(": no training step has ended\n"));
             continue;
@@ -170,6 +185,7 @@ void loaders_judge(const struct loaders *loaders, struct buffer *out)
                                                             : "");
         if (rank_wait_share(rank) < STARVED_SHARE)
             continue;
+        blame_other_ranks(loaders, rank, out);
         if (rank->start_ns > rank->wait_ns)
             blame_start(rank, out);
         explain_waiting(loaders, rank, out);

@@ -14,6 +14,7 @@ struct tally {
     double ns;
     double rated_ns; /* the part in requests whose audio has a length */
     int64_t count, items, unfinished;
+    bool has_items, is_rated;
 };
 
 /* What one value of --by has. */
@@ -98,6 +99,7 @@ static void add_span(struct tally *tally, const struct span *span)
         return;
     tally->ns += (double)span->duration_ns;
     tally->count++;
+    tally->has_items |= span->items != HT_NO_VALUE;
     if (span->items != HT_NO_VALUE &&
         __builtin_add_overflow(tally->items, span->items, &tally->items))
         tally->items = INT64_MAX;
@@ -155,10 +157,11 @@ static void add_figures(struct rtf *rtf, const struct share *share, size_t name)
     row_add(&rtf->row, "name",
             cell_text(name < rtf->names.count ? rtf->names.at[name] : TEXT("total")));
     row_add(&rtf->row, "count", cell_integer(tally->count));
-    row_add(&rtf->row, "items", cell_integer(tally->items));
+    row_add(&rtf->row, "items", cell_integer(tally->has_items ? tally->items : HT_NO_VALUE));
     row_add(&rtf->row, "seconds", cell_rounded(tally->ns / 1e9, 9));
     row_add(&rtf->row, "audio_s", cell_rounded(audio_s, 9));
-    row_add(&rtf->row, "rtf", cell_rounded(tally->rated_ns / 1e9 / audio_s, 6));
+    row_add(&rtf->row, "rtf",
+            cell_rounded(tally->is_rated ? tally->rated_ns / 1e9 / audio_s : NAN, 6));
     row_add(&rtf->row, "unfinished", cell_integer(tally->unfinished));
 }
 
@@ -181,6 +184,7 @@ static int list_request(struct rtf *rtf, const struct request *request, struct t
 
     for (size_t i = 0; !error && i < rtf->request.tallies.count; i++) {
         rtf->request.tallies.at[i].rated_ns = rtf->request.tallies.at[i].ns;
+        rtf->request.tallies.at[i].is_rated = rtf->request.tallies.at[i].count;
         begin_request_row(rtf, rtf->view->trace->runs.at[request->run].name, name);
         add_figures(rtf, &rtf->request, i);
         error = has_row(&rtf->request, i) ? sheet_add(rtf->sheet, rtf->row.cells) : 0;
@@ -200,6 +204,7 @@ static void rate_span(struct rtf *rtf, const struct request *request, const stru
     if (span->duration_ns == HT_NO_VALUE ||
         (span->is_batch && (*dictionary_slot(&rtf->rated_batches, (uint64_t)span->id, TEXT("")))++))
         return;
+    share->tallies.at[name - 1].is_rated = share->tallies.at[rtf->names.count].is_rated = true;
     share->tallies.at[name - 1].rated_ns += (double)span->duration_ns;
     share->tallies.at[rtf->names.count].rated_ns += (double)span->duration_ns;
 }
@@ -310,6 +315,33 @@ static int render_requests(void *gathered, const struct sheet_style *style)
     error = visit_requests(rtf);
     rtf->sheet = NULL;
     return sheet_end(&sheet) ? rtf->view->output->error : error;
+}
+
+struct search {
+    struct rtf rtf;
+    struct buffer *id;
+};
+
+static int match_name(const struct request *request, void *context)
+{
+    CLEANUP(buffer_free) struct buffer alias = {0};
+    struct search *search = context;
+
+    audio_of(&search->rtf, request, &alias);
+    if (!text_equals(buffer_text(&alias), search->rtf.view->options->filter.request))
+        return 0;
+    buffer_add(search->id, request->name);
+    return 1;
+}
+
+bool rtf_find_named_request(struct view *view, struct buffer *id)
+{
+    struct search search = {.rtf.view = view, .id = id};
+
+    view_visit(view, &(struct request_query){.run = view->run, .with_metadata = true}, match_name,
+               &search);
+    observer_free(&search.rtf.observer);
+    return id->count;
 }
 
 int view_rtf(struct view *view)

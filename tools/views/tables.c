@@ -49,7 +49,7 @@ struct cell cell_rounded(double value, int decimals)
     double scale = pow(10, decimals);
 
     if (!isfinite(value * scale))
-        return (struct cell){CELL_NULL};
+        return cell_text(NO_TEXT);
     return cell_real(round(value * scale) / scale);
 }
 
@@ -59,7 +59,7 @@ struct cell cell_figure(const struct view *view, double value)
         return cell_integer((int64_t)value);
     if (view->output->format == FORMAT_TABLE)
         return cell_rounded(value, fabs(value) < 0.1 ? 5 : 3);
-    return isfinite(value) ? cell_real(value) : (struct cell){CELL_NULL};
+    return isfinite(value) ? cell_real(value) : cell_text(NO_TEXT);
 }
 
 struct cell cell_word(struct text word)

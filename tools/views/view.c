@@ -12,7 +12,8 @@ static const char *const taken_columns[] = {
     "incomplete", "run_id",      "seconds",   "audio_s", "rtf",         "phase",      "frames",
     "frame",      "fps",         "model",     "mode",    "resolution",  "source_fps", "detections",
     "field",      "detail",      "total",     "avg",     "p50",         "p95",        "p99",
-    "max",        "total_bytes", "avg_bytes", "mbps",    "dst_replica",
+    "max",        "total_bytes", "avg_bytes", "mbps",    "dst_replica", "loader",     "worker",
+    "workers",    "batches",     "within",    "share",
 };
 
 void view_warn(const struct view *view, const char *format, ...)

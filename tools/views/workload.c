@@ -229,7 +229,7 @@ static void fill_transfer(struct workload_view *workload, struct tally *tally)
     add_word(workload, "dst_replica", traits[TRAIT_TO_REPLICA]);
     row_add(row, "kind", workload_text(workload, traits[TRAIT_DETAIL]));
     add_figure(workload, "count", tally->weights[0]);
-    add_figure(workload, "total_bytes", tally->weights[0] ? tally->sums[0] : NAN);
+    add_figure(workload, "total_bytes", tally->weights[0] > 0 ? tally->sums[0] : NAN);
     add_figure(workload, "avg_bytes", mean_of(tally, METRIC_TRANSFER_BYTES));
     add_figure(workload, "tx_ms", mean_of(tally, METRIC_TRANSFER_TX));
     add_figure(workload, "in_flight_ms", mean_of(tally, METRIC_TRANSFER_IN_FLIGHT));

@@ -69,7 +69,7 @@ def video(
     metadata: Mapping[Any, object] | None = None,
 ) -> None:
     """Says what the stage's frames are of. A resolution is text, or (width, height)."""
-    if isinstance(resolution, tuple):
+    if isinstance(resolution, tuple | list):
         resolution = "x".join(map(str, resolution))
     fields = {"model": model, "mode": mode, "resolution": resolution, "source_fps": source_fps}
     given: dict[str, object] = {name: value for name, value in fields.items() if value is not None}

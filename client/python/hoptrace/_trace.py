@@ -101,9 +101,11 @@ class Trace:
         """Spans by stage and name."""
         return cast(list[Row], self._run("spans", flags(options)))
 
-    def loader(self, *, show: str | None = None, **options: "Unpack[Selection]") -> list[Row]:
+    def loader(
+        self, *, show: str | None = None, by: str | None = None, **options: "Unpack[Selection]"
+    ) -> list[Row]:
         """Data loaders by rank; or with `show`, their workers, stragglers or steps."""
-        return cast(list[Row], self._run("loader", flags({"show": show, **options})))
+        return cast(list[Row], self._run("loader", flags({"show": show, "by": by, **options})))
 
     def rtf(
         self,

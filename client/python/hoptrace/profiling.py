@@ -121,9 +121,13 @@ def normalize_inference_stage_name(name: str) -> str:
 
 
 _active: ContextVar["InferenceProfiler | None"] = ContextVar("hoptrace.inference", default=None)
-# The request of the last summary, which `log_inference_profile` then learns the real name of.
-_summarized: ContextVar[object] = ContextVar("hoptrace.summarized", default=None)
 _numbers = itertools.count(1)
+
+
+class _Summary(Summary):
+    """Lets `log_inference_profile` name the request that a profiler made up."""
+
+    unnamed_request: str | None = None
 
 
 class InferenceProfiler:
@@ -135,6 +139,7 @@ class InferenceProfiler:
         self._stats = {name: InferenceStageStat() for name in INFERENCE_STAGE_NAMES}
         self._own_request = f"inference-{os.getpid()}-{next(_numbers)}"
         self._request: object = None
+        self._recorded_audio_s = 0.0
 
     def _await_gpu(self) -> None:
         if self._on_gpu:
@@ -156,16 +161,19 @@ class InferenceProfiler:
 
     def summary(self, *, duration_seconds: float | None = None) -> Summary:
         """Seconds and count for every stage; given the audio's length, also its RTF."""
-        result: Summary = {name: dataclasses.asdict(stat) for name, stat in self._stats.items()}
-        _summarized.set(self._request)
+        result = _Summary((name, dataclasses.asdict(stat)) for name, stat in self._stats.items())
+        if self._request is self._own_request:
+            result.unnamed_request = self._own_request
         if duration_seconds is None:
             return result
         for figures in result.values():
             figures["rtf"] = (
                 figures["seconds"] / duration_seconds if duration_seconds > 0 else math.inf
             )
-        if self._request is not None:
-            workload(request_id=self._request, audio_duration_s=float(duration_seconds))
+        # One request may have a profiler for each sentence, and their lengths add up.
+        if self._request is not None and 0 <= (seconds := float(duration_seconds)) < math.inf:
+            workload(request_id=self._request, audio_added_s=seconds - self._recorded_audio_s)
+            self._recorded_audio_s = seconds
         return result
 
 
@@ -210,10 +218,8 @@ def log_inference_profile(
     ran = {
         name: profiling[name] for name in INFERENCE_STAGE_NAMES if int(profiling[name]["count"]) > 0
     }
-    measured = _summarized.get() or request_id
-    _summarized.set(None)
-    alias = {} if measured == request_id else {"request_name": request_id}
-    workload(request_id=measured, metadata=alias, audio_duration_s=float(duration_seconds))
+    if unnamed := getattr(profiling, "unnamed_request", None):
+        workload(request_id=unnamed, request_name=request_id)
     for name, figures in ran.items():
         _log(
             f"Inference profiling: request_id={request_id} stage={name} "

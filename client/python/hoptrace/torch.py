@@ -105,15 +105,19 @@ class _WorkerStart:
 
 
 class _TimedIterator:
-    """A step lasts from handing out a batch until the next is asked for, or this is dropped."""
+    """A step lasts from handing out a batch until the next is asked for."""
 
-    def __init__(self, inner: Iterator[Any], loader: str, has_workers: bool) -> None:
-        self._inner, self._loader, self._has_workers = inner, loader, has_workers
-        self._waiting = "loader_start"
-        self._step: _core.Span | None = None
+    _step: _core.Span | None = None
+
+    def __init__(self, inner: Iterator[Any], loader: str, workers: int) -> None:
+        self._inner, self._loader, self._has_workers = inner, loader, workers > 0
+        self._first_batches = max(workers, 1)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._inner, name)
+        return getattr(object.__getattribute__(self, "_inner"), name)
+
+    def __getstate__(self) -> Any:
+        return self._inner.__getstate__()  # type: ignore[attr-defined,unused-ignore]
 
     def __iter__(self) -> "_TimedIterator":
         return self
@@ -126,11 +130,16 @@ class _TimedIterator:
             self._step.__exit__(None, None, None)
         self._step = None
 
-    __del__ = _end_step
+    def __del__(self) -> None:
+        # A program may keep an iterator long after its last step, so this end says nothing.
+        if self._step is not None:
+            self._step.set(items=0)
+        self._end_step()
 
     def __next__(self) -> Any:
         self._end_step()
-        waiting, self._waiting = self._waiting, "loader_wait"
+        self._first_batches -= 1
+        waiting = "loader_start" if self._first_batches >= 0 else "loader_wait"
         with _core.span(waiting, stage=self._loader):
             batch = next(self._inner)
         if not isinstance(batch, _Batch):  # persistent workers that were started before
@@ -170,20 +179,22 @@ def _iterate(loader: Any, plain: Callable[[Any], Any]) -> Iterator[Any]:
         inner = plain(loader)
     if hasattr(inner, "_dataset_fetcher"):
         inner._dataset_fetcher = _TimedFetcher(inner._dataset_fetcher, epoch, None)
-    return _TimedIterator(inner, name, loader.num_workers > 0)
+    return _TimedIterator(inner, name, loader.num_workers)
 
 
-def _restore(plain: type, state: dict[str, Any]) -> object:
-    loader: Any = object.__new__(_timed_class(plain))
+def _restore(plain: type, name: str, state: dict[str, Any]) -> object:
+    loader: Any = object.__new__(_timed_class(plain, name))
     vars(loader).update(state)
     return loader
 
 
-@functools.cache
-def _timed_class(plain: Any) -> type:
+# The class has the name, since frameworks rebuild a loader as type(loader)(dataset, ...).
+@functools.lru_cache(maxsize=64)
+def _timed_class(plain: Any, name: str) -> type:
     members = {
+        "_hoptrace_name": name,
         "__iter__": lambda loader: _iterate(loader, plain.__iter__),
-        "__reduce__": lambda loader: (_restore, (plain, vars(loader))),
+        "__reduce__": lambda loader: (_restore, (plain, name, vars(loader))),
         "__module__": plain.__module__,
     }
     return type(plain)(plain.__name__, (plain,), members)  # type: ignore[no-any-return]
@@ -220,6 +231,5 @@ def instrument(loader: _Loader, name: str | None = None) -> _Loader:
     if name is None:
         _unnamed_loaders += 1
         name = "loader" + (str(_unnamed_loaders) if _unnamed_loaders > 1 else "")
-    timed._hoptrace_name = str(name)
-    timed.__class__ = _timed_class(timed.__class__)
+    timed.__class__ = _timed_class(timed.__class__, str(name))
     return loader
