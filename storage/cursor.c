@@ -11,6 +11,7 @@
 
 enum {
     CONTEXT_EVENTS = 16384, /* how far back a request is read for the partners of its new events */
+    MORE_CONTEXT_EVENTS = 1 << 20,
     BATCH_REQUESTS = 4096,
 };
 
@@ -19,6 +20,8 @@ struct step {
     struct trace *trace;
     const struct cursor_visit *visit;
     ARRAY(struct event) earlier;
+    ARRAY(const struct grown_request *) deferred; /* to be read again, from further back */
+    bool may_defer;
 };
 
 static struct position read_position(struct trace *trace, struct position *expired)
@@ -109,6 +112,11 @@ static int hand_over(const struct request *request, void *context)
         find_waiting(step->cursor, step->cursor->waiting.count, request->id);
     struct request before = *request;
 
+    if (grown && step->may_defer && request->is_cut &&
+        step->visit->needs_more(request, grown->first_event, step->visit->context)) {
+        *array_push(&step->deferred) = grown;
+        return 0;
+    }
     step->earlier.count = 0;
     for (size_t i = 0; grown && i < request->event_count; i++) {
         if (request->events[i].id < grown->first_event)
@@ -121,7 +129,8 @@ static int hand_over(const struct request *request, void *context)
 }
 
 /* 0 if the whole request is within reach. */
-static int64_t first_event_to_read(struct database *database, const struct grown_request *request)
+static int64_t first_event_to_read(struct database *database, const struct grown_request *request,
+                                   int64_t reach)
 {
     sqlite3_stmt *row;
     int64_t first_event = 0;
@@ -132,7 +141,7 @@ static int64_t first_event_to_read(struct database *database, const struct grown
     row = database_query(database, SQL_EARLIER_PIECES,
                          PARAMETERS(INTEGER(request->id), INTEGER(request->first_event)));
     while (database_step(database, row)) {
-        if (events >= CONTEXT_EVENTS) {
+        if (events >= reach) {
             sqlite3_reset(row);
             return first_event;
         }
@@ -157,26 +166,40 @@ static bool is_due(const struct grown_request *request, const struct trace *trac
            now_ns - request->noticed_ns >= WAIT_MAX_NS;
 }
 
+static void add_tail(struct buffer *tails, const struct step *step,
+                     const struct grown_request *request, int64_t reach)
+{
+    buffer_add(tails, tails->count ? TEXT(",\"") : TEXT("{\""));
+    buffer_add_integer(tails, request->id);
+    buffer_add(tails, TEXT("\":"));
+    buffer_add_integer(tails, first_event_to_read(step->trace->database, request, reach));
+}
+
+static void visit_tails(struct step *step, struct buffer *tails, bool may_defer)
+{
+    if (!tails->count)
+        return;
+    step->may_defer = may_defer;
+    buffer_add_byte(tails, '}');
+    visit_requests(step, buffer_text(tails));
+    tails->count = 0;
+}
+
 static void visit_due(struct step *step, int64_t now_ns)
 {
     CLEANUP(buffer_free) struct buffer tails = {0};
     const struct cursor *cursor = step->cursor;
 
     for (size_t i = 0; i < cursor->waiting.count; i++) {
-        const struct grown_request *request = &cursor->waiting.at[i];
-
-        if (is_due(request, step->trace, now_ns)) {
-            buffer_add(&tails, tails.count ? TEXT(",\"") : TEXT("{\""));
-            buffer_add_integer(&tails, request->id);
-            buffer_add(&tails, TEXT("\":"));
-            buffer_add_integer(&tails, first_event_to_read(step->trace->database, request));
-        }
-        if (tails.count && ((i + 1) % BATCH_REQUESTS == 0 || i + 1 == cursor->waiting.count)) {
-            buffer_add_byte(&tails, '}');
-            visit_requests(step, buffer_text(&tails));
-            tails.count = 0;
-        }
+        if (is_due(&cursor->waiting.at[i], step->trace, now_ns))
+            add_tail(&tails, step, &cursor->waiting.at[i], CONTEXT_EVENTS);
+        if ((i + 1) % BATCH_REQUESTS == 0)
+            visit_tails(step, &tails, true);
     }
+    visit_tails(step, &tails, true);
+    for (size_t i = 0; i < step->deferred.count; i++)
+        add_tail(&tails, step, step->deferred.at[i], MORE_CONTEXT_EVENTS);
+    visit_tails(step, &tails, false);
 }
 
 static void visit_spans(const struct step *step)
@@ -211,6 +234,7 @@ int cursor_advance(struct cursor *cursor, struct trace *trace, int64_t now_ns,
     visit_due(&step, now_ns);
     visit_spans(&step);
     array_free(&step.earlier);
+    array_free(&step.deferred);
     if (trace->database->error)
         return trace->database->error;
     for (size_t i = 0; i < cursor->waiting.count; i++) {

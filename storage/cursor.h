@@ -29,6 +29,9 @@ struct cursor_visit {
     /* A request that has gained events, with their metadata, and the same request without those;
      * the second is NULL if it had none. Of a long request, both lack the same oldest events. */
     void (*request)(const struct request *now, const struct request *before, void *context);
+
+    /* Asked first if those are missing: whether to read much further back. */
+    bool (*needs_more)(const struct request *now, int64_t first_new_event, void *context);
     void (*span)(const struct span *finished, void *context);
     void *context;
     const struct progress *progress;

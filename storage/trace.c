@@ -27,7 +27,8 @@ static uint32_t reference(struct trace *trace, int64_t id, size_t count)
 
 static void read_run(struct trace *trace, sqlite3_stmt *row)
 {
-    *array_push(&trace->runs) = (struct run){keep(trace, row, 1), column_integer(row, 2)};
+    *array_push(&trace->runs) =
+        (struct run){keep(trace, row, 1), column_integer(row, 2), column_integer(row, 3)};
 }
 
 static void read_recording(struct trace *trace, sqlite3_stmt *row)

@@ -8,6 +8,7 @@
 struct run {
     struct text name;
     bool has_lifecycle; /* it has both admissions and terminal responses */
+    bool has_admissions;
 };
 
 /* The arrays "by id" have an unused element 0. */

@@ -22,6 +22,7 @@ SCRIPT = """
         raise SystemExit
     hoptrace.set_labels(replica=1)
     hoptrace.set_stage("voice")
+    hoptrace.gauge("num_requests_running", 2)
     with hoptrace.request("speech"):
         hoptrace.mark("scheduler_queue_enter", **at(1))
         hoptrace.mark("scheduler_prefill_start", **at(3))

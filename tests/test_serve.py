@@ -50,6 +50,19 @@ class Server:
         self.counters = metrics.counters()
         return metrics
 
+    def pause(self):
+        """Between two readings, since a reader that stands still holds up a small trace."""
+
+        def stops_at_rest():
+            self.process.stop()
+            files = Path(f"/proc/{self.process.pid}/fd").iterdir()
+            if not any("trace.db" in os.readlink(file) for file in files):
+                return True
+            self.process.send_signal(signal.SIGCONT)
+            return False
+
+        wait_until(stops_at_rest)
+
     def await_total(self, name, total):
         wait_until(lambda: self.scrape().total(name) >= total)
         metrics = self.scrape()
@@ -171,25 +184,75 @@ def test_a_long_request_is_read_only_near_its_end(collect, python, serve):
         server.await_total("hoptrace_interval_seconds_count", total)
 
 
+@pytest.mark.parametrize("is_admitted", [True, False])
+def test_the_workload_of_a_long_request_is_whole(collect, python, serve, is_admitted):
+    collector = collect("--on-full=wait")
+    worker = python()
+    server = serve()
+    worker.ask("scope = request('r'); scope.__enter__()")
+    worker.ask(f"mark('request_admission' if {is_admitted} else 'x'); workload(num_tokens_in=7)")
+    chunks = "[(sent('b', chunk_id=n, metadata={{'audio_frames': 24}}), "
+    chunks += "received('unknown', chunk_id=n, stage='b')) for n in range({}, {})]"
+    for end in (9000, 18000, 27000):
+        worker.ask(chunks.format(end - 9000, end))
+        worker.ask(f"workload(num_tokens_out={end})")
+        server.await_total("hoptrace_hop_seconds_count", end)
+    worker.ask("mark('terminal_response')")
+    collector.finish(signal.SIGINT)
+    wait_until(lambda: server.scrape().of("hoptrace_collector_live") == 0)
+    served = server.scrape()
+    for name, total in (
+        ("tokens_in_total", 7),
+        ("tokens_out_total", 27000),
+        ("partial_requests_total", 0),
+    ):
+        assert served.total(f"hoptrace_{name}") == total
+    assert served.total("hoptrace_chunk_gap_seconds_count") == 26999
+    assert not is_admitted or served == pytest.approx(export("trace.db"))
+
+
+def test_a_label_or_an_ending_that_comes_late_counts_nothing_again(collect, python, serve):
+    collect()
+    sender, receiver = python(), python()
+    server = serve()
+    sender.ask("scope = request('r'); scope.__enter__(); workload(stage_gen_time_ms=1)")
+    sender.ask("sent('b', metadata={'size_bytes': 9}); mark('terminal_response')")
+    sender.ask("gauge('g', 1, timestamp_ns=time.time_ns() + 10**13)")
+    server.await_total("hoptrace_requests_finished_total", 1)
+    server.await_total("hoptrace_value", 1)
+    receiver.ask("set_labels(replica=1); received('unknown', stage='b', request_id='r')")
+    sender.ask("workload(stage_type='llm', replica_id=2, failure_reason='client_disconnect')")
+    sender.ask("gauge('g', 2)")
+    for name, total in (("requests_failed_total", 1), ("hop_seconds_count", 1), ("value", 2)):
+        metrics = server.await_total(f"hoptrace_{name}", total)
+    for name in (
+        "transfer_size_bytes_count",
+        "generation_seconds_count",
+        "requests_finished_total",
+    ):
+        assert metrics.total(f"hoptrace_{name}") == 1
+
+
 def test_counters_outlast_retention(collect, python, serve):
     collect("--max-size=4M", "--on-full=wait")
     worker = python()
     server = serve()
     batch = "[(mark('x_start', request_id=n), add_span('s', time.time_ns(), 1), "
     batch += "mark('x_end', request_id=n, metadata={{'n': str(n) * 300}})) for n in range({}, {})]"
+    worker.ask("mark('request_admission', request_id='slow')")
     total = 0
     while not server.scrape().of("hoptrace_expired_total") or total < 3000:
-        worker.ask(batch.format(total, total + 1000))
+        worker.ask(batch.format(total, total + 1000) + "; mark('tick', request_id='slow')")
         total += 1000
         server.await_total("hoptrace_interval_seconds_count", total)
-    metrics = server.await_total("hoptrace_span_seconds_count", total)
+    server.await_total("hoptrace_span_seconds_count", total)
     assert value("SELECT count(*) FROM spans") < total
-    assert (metrics.of("hoptrace_stored_total"), metrics.of("hoptrace_overtaken_total")) == (
-        3 * total,
-        0,
-    )
+    worker.ask("mark('terminal_response', request_id='slow')")
+    metrics = server.await_total("hoptrace_partial_requests_total", 1)
+    assert metrics.of("hoptrace_stored_total") == 3 * total + total // 1000 + 2
+    assert metrics.of("hoptrace_overtaken_total") == 0
 
-    server.process.stop()
+    server.pause()
     worker.ask(batch.format(total, total + 20_000))
     wait_until(lambda: view("info", "trace.db")["expired"] > 3 * total + 1000)
     server.process.send_signal(signal.SIGCONT)
@@ -231,7 +294,7 @@ def test_it_goes_on_through_new_runs_and_a_new_trace(serve):
 def test_a_reading_that_fails_halfway_counts_nothing(serve):
     cli("import", write_events([event("x", 0)]))
     server = serve()
-    server.process.stop()
+    server.pause()
     cli("import", write_events([event("x_start", 1), event("x_end", 2), span("s", 0, 1, id=1)]))
 
     def move_thread(by):

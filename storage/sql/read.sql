@@ -11,7 +11,7 @@ SELECT id, process, tid FROM _thread WHERE id BETWEEN ?1 AND ?2 ORDER BY id;
 SELECT count(*) FROM _run;
 
 -- name: read_runs
-SELECT id, name, has_admissions AND has_responses FROM _run ORDER BY id;
+SELECT id, name, has_admissions AND has_responses, has_admissions FROM _run ORDER BY id;
 
 -- name: read_recordings
 SELECT id, run, host, started_ns, ended_ns, channel, io, on_full, clock, finished, retain_ns,

@@ -20,7 +20,7 @@ ROUTE = {"from_stage": "voice", "from_replica": 1, "to_stage": "client", "to_rep
 
 # Each name's labels, its value or sum, and its buckets.
 VLLM_OMNI = {
-    "num_requests_running": ({}, 5, None),
+    "num_requests_running": ({}, 7, None),
     "num_requests_waiting": ({}, 6, None),
     "requests_success_total": ({"finished_reason": "length"}, 1, None),
     "requests_failed_total": ({"reason": "unknown"}, 1, None),
@@ -87,7 +87,10 @@ def test_dashboards_get_their_names_labels_and_buckets():
         assert buckets in (None, ...) or bounds(metrics, name) == [*buckets, math.inf], name
     for name, value in SGLANG.items():
         for rank in (0, 1):
-            assert metrics.of(f"sglang:{name}", model_name="m", tp_rank=rank, pp_rank=0) == value
+            assert (
+                metrics.of(f"sglang:{name}", model_name="m", **REPLICA, tp_rank=rank, pp_rank=0)
+                == value
+            )
 
 
 def test_other_names_come_only_when_asked_for():
@@ -166,10 +169,29 @@ def test_a_gauge_has_its_latest_value():
 
 
 def test_a_running_request_has_no_workload_yet():
-    events = [event("request_admission", 0), event("workload", 1, num_tokens_out=5)]
+    events = [
+        event("request_admission", 0),
+        event("workload", 1, num_tokens_out=5, scheduler_num_waiting_reqs=50),
+    ]
     assert export(write_events(events)).total("hoptrace_tokens_out_total") == 0
+    assert export("events.jsonl").total("hoptrace_stage_waiting_requests") == 50
     events += [event("workload", 2, num_tokens_out=9), event("terminal_response", 3)]
     assert export(write_events(events)).total("hoptrace_tokens_out_total") == 9
+
+
+def test_only_the_first_stage_takes_in_a_prompt():
+    events = [event("workload", n, stage, num_tokens_in=10**n) for n, stage in enumerate("ba")]
+    metrics = export(write_events(events), "--names=vllm-omni")
+    assert metrics.of("vllm_omni:prompt_tokens_total") == 1
+    assert metrics.total("hoptrace_tokens_in_total") == 11
+
+
+def test_a_scheduler_does_not_inherit_the_pools_of_the_one_before():
+    events = [
+        event("pool", 0, pool="mamba", capacity=10, available=1),
+        event("pool", 1, pid=2, pool="full", capacity=10, available=8),
+    ]
+    assert export(write_events(events)).total("hoptrace_max_pool_usage_ratio") == 0.2
 
 
 def test_labels_are_escaped_and_bounded_and_never_request_ids():

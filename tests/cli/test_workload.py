@@ -199,8 +199,8 @@ def test_failures_have_one_of_four_reasons():
         "gone": event("terminal_response", 10, success=False, failure_reason="client_disconnect"),
         "error": event("workload", 10, failure_reason="stage_error"),
         "odd": event("workload", 10, failure_reason="CUDA out of memory"),
-        "silent": event("terminal_response", 40, success=False),
-        "running": event("workload", 10, failure_reason=None),
+        "silent": event("terminal_response", 40, success=0),
+        "running": event("workload", 10, failure_reason=False),
     }
     events = [event("request_admission", 0, request=name) for name in endings]
     events += [{**ending, "request_id": name} for name, ending in endings.items()]
@@ -306,6 +306,22 @@ def test_modalities_are_streams_of_their_own():
     assert pick(found, "field", "detail", "max") == [
         ("first_chunk_ms", "audio", 8),
         ("first_chunk_ms", "text", 1),
+    ]
+
+
+def test_the_replica_that_a_mark_names_is_that_of_the_stages_events_too():
+    events = [
+        event("stage_input_received", 0, "voice"),
+        event("workload", 1, "voice", output_unit_type="audio"),
+        *chunk(0, 2, 3, audio_frames=16000, tx_time_ms=1),
+        event("workload", 4, "voice", pid=9, replica_id=0, sr=16000),
+        event("stage_complete", 100, "voice"),
+    ]
+    found = view("workload", write_events(events), "--request=r")
+    assert list(found[0]) == ["field", "dst", "detail", "voice[0]"]
+    assert dict(pick(found, "field", "voice[0]"))["audio_rtf"] == 0.1
+    assert pick(view("workload", "events.jsonl", "--show=transfers"), "count", "total_bytes") == [
+        (1, None)
     ]
 
 

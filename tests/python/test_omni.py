@@ -131,3 +131,12 @@ def test_a_stage_is_recorded_from_its_statistics_and_outputs():
         ("x", None, "num_tokens_in", 1),
         (None, None, "e2e_total_tokens", 1),
     }
+
+
+def test_a_helper_that_is_called_wrongly_is_counted_and_raises_nothing():
+    with pytest.warns(hoptrace.HoptraceWarning, match="dropped 4 events"), hoptrace.record("t.db"):  # noqa: PT031
+        hoptrace.video(fps=3)
+        hoptrace.workload("r")
+        hoptrace.pool("full", 3)
+        with hoptrace.frame(1, boxes=2) as frame:
+            frame.set(items=1)

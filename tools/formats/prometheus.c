@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "proto/clock.h"
 #include "storage/failure.h"
 #include "storage/scan.h"
 #include "tools/metrics/novelty.h"
@@ -82,16 +83,27 @@ static void observe_pairs(struct feed *feed, const struct pair_list *pairs, enum
     }
 }
 
-/* A histogram cannot take a value back, so a workload waits for its request to end. */
+/* A histogram cannot take a value back, so all but the gauges wait for the request to end. */
 static void observe_episode(const struct episode *episode, void *context)
 {
     struct feed *feed = context;
-    size_t count = feed->observer.list.count;
+    struct observation_list *list = &feed->observer.list;
+    size_t kept = list->count;
 
-    if (view_wants_time(feed->view, episode->occurrence->start_ns) &&
-        view_wants_request(feed->view, &episode->request) &&
-        !workload_observe(&feed->workload, episode))
-        feed->observer.list.count = count;
+    if (!view_wants_time(feed->view, episode->occurrence->start_ns) ||
+        !view_wants_request(feed->view, &episode->request) ||
+        workload_observe(&feed->workload, episode))
+        return;
+    for (size_t i = kept; i < list->count; i++) {
+        if (metric_rows[list->at[i].facet.metric].kind == KIND_GAUGE)
+            list->at[kept++] = list->at[i];
+    }
+    list->count = kept;
+}
+
+static bool needs_more(const struct request *now, int64_t first_new_event, void *context)
+{
+    return workload_needs_start(&((struct feed *)context)->workload, now, first_new_event);
 }
 
 static void observe_request(struct feed *feed, const struct request *request)
@@ -195,7 +207,7 @@ static int feed_rows(struct feed *feed, int64_t now_ns)
     register_list(feed);
     return error ? error
                  : cursor_advance(&prometheus->cursor, feed->view->trace, now_ns,
-                                  &(struct cursor_visit){take_request, take_span, feed,
+                                  &(struct cursor_visit){take_request, needs_more, take_span, feed,
                                                          feed->view->options->progress});
 }
 
@@ -263,7 +275,7 @@ int prometheus_init(struct prometheus *prometheus, const char *names)
 static void start_over(struct prometheus *prometheus)
 {
     schedulers_free(&prometheus->schedulers);
-    registry_forget_times(&prometheus->registry);
+    registry_forget_times(&prometheus->registry, INT64_MIN);
     dictionary_clear(&prometheus->totals);
     prometheus->cursor.overtaken = 0;
 }
@@ -280,6 +292,8 @@ int prometheus_update(struct prometheus *prometheus, struct view *view, int64_t 
     feed.stage = observer_word(&feed.observer, view->options->filter.stage);
     if (cursor_meet(&prometheus->cursor, view->trace))
         start_over(prometheus);
+    /* Or one value stamped in the future would hold off all others until then. */
+    registry_forget_times(&prometheus->registry, ht_clock_ns(CLOCK_REALTIME));
     registry_keep(&prometheus->registry);
     error = feed_rows(&feed, now_ns);
     if (error)
@@ -303,6 +317,7 @@ void prometheus_write(struct prometheus *prometheus, bool is_readable, struct bu
     struct observer observer = {0};
 
     add_own(registry, &observer, METRIC_READABLE, NO_TEXT, is_readable);
+    add_own(registry, &observer, METRIC_PARTIAL, NO_TEXT, 0);
     add_own(registry, &observer, METRIC_FOLDED, NO_TEXT, registry->folded);
     registry->folded = 0;
     registry_forget_facets(registry);

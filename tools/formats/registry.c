@@ -193,10 +193,12 @@ void registry_undo(struct registry *registry)
     }
 }
 
-void registry_forget_times(struct registry *registry)
+void registry_forget_times(struct registry *registry, int64_t after_ns)
 {
-    for (uint32_t i = 1; i <= registry->series.count; i++)
-        *dictionary_value(&registry->keys, i) = INT64_MIN;
+    for (uint32_t i = 1; i <= registry->series.count; i++) {
+        if (*dictionary_value(&registry->keys, i) > after_ns)
+            *dictionary_value(&registry->keys, i) = INT64_MIN;
+    }
 }
 
 static void add_number(struct buffer *out, double value)

@@ -40,8 +40,8 @@ void registry_forget_facets(struct registry *registry);
 void registry_keep(struct registry *registry);
 void registry_undo(struct registry *registry);
 
-/* Lets any later value replace a gauge's, whatever its time. */
-void registry_forget_times(struct registry *registry);
+/* Lets the next value replace a gauge's whatever its time, if that has one after `after_ns`. */
+void registry_forget_times(struct registry *registry, int64_t after_ns);
 
 void registry_write(const struct registry *registry, struct buffer *out);
 void registry_free(struct registry *registry);

@@ -1,9 +1,25 @@
 /* Compares two lists of observations, facet by facet. */
 #include "tools/metrics/novelty.h"
 
+#include <math.h>
+
+/* Leaves out the traits that later events can still supply or change. */
+static struct facet essence_of(const struct observation *observation)
+{
+    struct facet facet = observation->facet;
+
+    facet.traits[TRAIT_MODEL] = facet.traits[TRAIT_REPLICA] = facet.traits[TRAIT_TO_REPLICA] = 0;
+    if (!facet.traits[TRAIT_TO_STAGE])
+        facet.traits[TRAIT_DETAIL] = 0;
+    return facet;
+}
+
 static int compare_facets(const struct observation *a, const struct observation *b)
 {
-    return memcmp(&a->facet, &b->facet, sizeof(a->facet));
+    struct facet first = essence_of(a);
+    struct facet second = essence_of(b);
+
+    return memcmp(&first, &second, sizeof(first));
 }
 
 static int compare_observations(const void *first, const void *second)
@@ -39,17 +55,18 @@ void keep_novelty(struct observation_list *now, struct observation_list *before)
         struct observation like = now->at[first];
         enum metric_kind kind = metric_rows[like.facet.metric].kind;
         double old_sum = 0;
-        double sum = 0;
         size_t old_count = take_facet(before, &old_place, &like, &old_sum);
 
-        take_facet(now, &end, &like, &sum);
-        if (kind == KIND_COUNTER) {
-            like.value = sum - old_sum;
-            now->at[kept++] = like;
-            continue;
+        take_facet(now, &end, &like, &(double){0});
+        for (size_t i = first + (kind == KIND_HISTOGRAM ? old_count : 0); i < end; i++) {
+            struct observation observation = now->at[i];
+            double counted = kind == KIND_COUNTER ? fmin(old_sum, observation.value) : 0;
+
+            old_sum -= counted;
+            observation.value -= counted;
+            if (counted == 0 || observation.value > 0)
+                now->at[kept++] = observation;
         }
-        for (size_t i = first + (kind == KIND_HISTOGRAM ? old_count : 0); i < end; i++)
-            now->at[kept++] = now->at[i];
     }
     now->count = kept;
 }

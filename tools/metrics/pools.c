@@ -108,7 +108,7 @@ static struct scheduler *find_scheduler(struct schedulers *schedulers,
         return NULL;
     dictionary_add(&schedulers->numbers, tag, buffer_text(&key));
     scheduler = array_push(&schedulers->list);
-    *scheduler = (struct scheduler){.process = process, .sessions = NAN, .session_requests = NAN};
+    *scheduler = (struct scheduler){.process = process};
     for (size_t i = 0; i < TRAITS; i++)
         scheduler->traits[i] = text_copy(observer_text(observer, facet->traits[i]));
     return scheduler;
@@ -135,16 +135,41 @@ static size_t place_of(const struct scheduler *scheduler, const char *name)
     return place;
 }
 
+static void forget_pools(struct scheduler *scheduler)
+{
+    for (size_t i = 0; i < scheduler->pools.count; i++)
+        free(scheduler->pools.at[i].name);
+    array_free(&scheduler->pools);
+    scheduler->says_hisparse = false;
+    scheduler->sessions = scheduler->session_requests = NAN;
+}
+
+/* A process that takes another's place may have other pools. */
+static void note_owner(const struct schedulers *schedulers, struct scheduler *scheduler,
+                       const struct process *process)
+{
+    if (scheduler->recording == process->recording && scheduler->pid == process->pid)
+        return;
+    end_snapshot(schedulers, scheduler);
+    forget_pools(scheduler);
+    scheduler->recording = process->recording;
+    scheduler->pid = process->pid;
+}
+
 bool schedulers_take(struct schedulers *schedulers, struct observer *observer,
                      const struct entry *entry)
 {
     struct pool_mark mark = read_mark(observer, entry);
     struct scheduler *scheduler =
         mark.name ? find_scheduler(schedulers, observer, &mark.facet, entry->process) : NULL;
-    size_t place = scheduler ? place_of(scheduler, observer_text(observer, mark.name).at) : 0;
+    size_t place;
 
-    if (!scheduler || place == POOLS_MAX)
+    if (!scheduler)
         return !mark.name;
+    note_owner(schedulers, scheduler, &observer->trace->processes.at[entry->process]);
+    place = place_of(scheduler, observer_text(observer, mark.name).at);
+    if (place == POOLS_MAX)
+        return false;
     if (place == scheduler->pools.count)
         *array_push(&scheduler->pools) =
             (struct pool){.name = text_copy(observer_text(observer, mark.name))};
@@ -174,9 +199,7 @@ void schedulers_free(struct schedulers *schedulers)
 
         for (size_t trait = 0; trait < TRAITS; trait++)
             free(scheduler->traits[trait]);
-        for (size_t pool = 0; pool < scheduler->pools.count; pool++)
-            free(scheduler->pools.at[pool].name);
-        array_free(&scheduler->pools);
+        forget_pools(scheduler);
     }
     array_free(&schedulers->list);
     dictionary_free(&schedulers->numbers);

@@ -21,6 +21,7 @@ struct pool {
 struct scheduler {
     char *traits[TRAITS];
     uint32_t process;
+    int64_t recording, pid; /* which outlast a snapshot, as the number does not */
     ARRAY(struct pool) pools;
     int64_t time_ns;
     double sessions, session_requests;

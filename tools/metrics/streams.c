@@ -28,6 +28,7 @@ static void observe_transfer(struct observer *observer, struct observation where
     total_ms = or_zero(numbers[FIELD_TX_MS]) + in_flight_ms + or_zero(numbers[FIELD_RX_MS]);
     where.facet.traits[TRAIT_DETAIL] =
         observer_word(observer, text_of(pairing_route(observer->pairing, hop->kind)->kind));
+    observer_add(observer, &where, METRIC_TRANSFERS, 1);
     observer_add(observer, &where, METRIC_TRANSFER_BYTES, numbers[FIELD_BYTES]);
     observer_add(observer, &where, METRIC_TRANSFER_TX, numbers[FIELD_TX_MS]);
     observer_add(observer, &where, METRIC_TRANSFER_IN_FLIGHT, in_flight_ms);
@@ -42,6 +43,7 @@ static void take_hop(struct streams *streams, struct observer *observer, struct 
     struct observation where = observer_at_hop(observer, hop);
     struct fields fields;
 
+    works_fill_replicas(works, &where);
     fields_clear(&fields);
     if (hop->second)
         fields_read(&fields, observer, observer_metadata(observer, request, hop->second));

@@ -8,6 +8,7 @@
 const struct metric_row metric_rows[METRICS] = {
     [METRIC_END_TO_END] = {"e2e_total_ms", KIND_HISTOGRAM, true,
                            "From admission to a successful terminal response."},
+    [METRIC_PROMPT_TOKENS] = {NULL, KIND_COUNTER, true, "Tokens that first stages took in."},
     [METRIC_TOTAL_TOKENS] = {"e2e_total_tokens", KIND_COUNTER, true, NULL},
     [METRIC_FINISHED] = {"finished", KIND_COUNTER, true,
                          "Requests that ended, by why; a failure is an abort."},
@@ -64,6 +65,7 @@ const struct metric_row metric_rows[METRICS] = {
                          "The longest that playback of a stream would have stalled."},
     [METRIC_CONTINUOUS] = {"audio_continuity_ok", KIND_COUNTER, true,
                            "Audio streams with an underrun of at most 100 ms."},
+    [METRIC_TRANSFERS] = {"transfers", KIND_COUNTER, true, NULL},
     [METRIC_TRANSFER_BYTES] = {"transfer_size_bytes", KIND_HISTOGRAM, true,
                                "The size of a transfer."},
     [METRIC_TRANSFER_TX] = {"transfer_tx_ms", KIND_HISTOGRAM, true,
@@ -111,6 +113,8 @@ const struct metric_row metric_rows[METRICS] = {
                          "0 while the trace cannot be read, and the other figures stand still."},
     [METRIC_OVERTAKEN] = {NULL, KIND_COUNTER, true,
                           "Readings that found rows expired before they were counted here."},
+    [METRIC_PARTIAL] = {NULL, KIND_COUNTER, true,
+                        "Requests that ended with their start expired or too far back."},
     [METRIC_FOLDED] =
         {NULL, KIND_COUNTER, true,
          "Observations past the limit on series: counted under (other), or of gauges left out."},
@@ -148,8 +152,10 @@ static const double rates[] = {1, 5, 10, 25, 50, 100, 250, 500, 1000, 5000, INFI
     {METRIC_##metric, "hoptrace_" name, labels, bounds, scale, NULL, false}
 #define OMNI(metric, name, labels, bounds, scale) \
     {METRIC_##metric, "vllm_omni:" name, labels, bounds, scale, NULL, false}
+#define OMNI_SUM(metric, name, labels) \
+    {METRIC_##metric, "vllm_omni:" name, labels, NULL, 1, NULL, true}
 #define SGLANG(metric, name, pool) \
-    {METRIC_##metric, "sglang:" name, BY(MODEL, PARALLEL), NULL, 1, pool, false}
+    {METRIC_##metric, "sglang:" name, BY(REPLICA, PARALLEL), NULL, 1, pool, false}
 
 #define MS 1e-3
 #define NS 1e-9
@@ -188,6 +194,8 @@ const struct family families[] = {
     OWN(KV_LOAD, "diffusion_kv_load_seconds", BY(REPLICA), fast, 1),
     OWN(POSTPROCESS, "diffusion_postprocess_seconds", BY(REPLICA), fast, 1),
     OWN(WAITING, "stage_waiting_requests", BY(REPLICA), NULL, 1),
+    OWN(REQUESTS_RUNNING, "requests_running", BY(REPLICA), NULL, 1),
+    OWN(REQUESTS_WAITING, "requests_waiting", BY(REPLICA), NULL, 1),
     OWN(PEAK_MEMORY, "peak_memory_bytes", BY(REPLICA), NULL, 0x1p20),
     OWN(FIRST_CHUNK, "first_chunk_seconds", BY(STREAM), wide, MS),
     OWN(CHUNK_GAP, "chunk_gap_seconds", BY(STREAM), wide, MS),
@@ -219,13 +227,14 @@ const struct family families[] = {
     OWN(SPOOL_BYTES, "spool_waiting_bytes", ALONE, NULL, 1),
     OWN(READABLE, "trace_readable", ALONE, NULL, 1),
     OWN(OVERTAKEN, "overtaken_total", ALONE, NULL, 1),
+    OWN(PARTIAL, "partial_requests_total", ALONE, NULL, 1),
     OWN(FOLDED, "folded_total", ALONE, NULL, 1),
 
-    OMNI(REQUESTS_RUNNING, "num_requests_running", BY(MODEL), NULL, 1),
-    OMNI(REQUESTS_WAITING, "num_requests_waiting", BY(MODEL), NULL, 1),
+    OMNI_SUM(REQUESTS_RUNNING, "num_requests_running", BY(MODEL)),
+    OMNI_SUM(REQUESTS_WAITING, "num_requests_waiting", BY(MODEL)),
     OMNI(FINISHED, "requests_success_total", BY(MODEL, DETAIL("finished_reason")), NULL, 1),
     OMNI(FAILED, "requests_failed_total", BY(MODEL, DETAIL("reason")), NULL, 1),
-    OMNI(TOKENS_IN, "prompt_tokens_total", BY(MODEL), NULL, 1),
+    OMNI(PROMPT_TOKENS, "prompt_tokens_total", BY(MODEL), NULL, 1),
     OMNI(TOKENS_OUT, "generation_tokens_total", BY(MODEL), NULL, 1),
     OMNI(IMAGES, "image_count_total", BY(MODEL), NULL, 1),
     OMNI(END_TO_END, "e2e_request_latency_s", BY(MODEL), slow, MS),
@@ -233,7 +242,7 @@ const struct family families[] = {
     OMNI(STEPS, "num_inference_steps", BY(MODEL), steps, 1),
     OMNI(PIXELS, "image_pixels", BY(MODEL), areas, 1),
     OMNI(GENERATION_TIME, "stage_gen_time_s", BY(STAGE, DETAIL("stage_type")), slow, MS),
-    {METRIC_WAITING, "vllm_omni:stage_waiting_requests", BY(STAGE), NULL, 1, NULL, true},
+    OMNI_SUM(WAITING, "stage_waiting_requests", BY(STAGE)),
     OMNI(PEAK_MEMORY, "peak_memory_mb", BY(STAGE), NULL, 1),
     OMNI(IN_QUEUE, "stage_in_queue_s", BY(STAGE), fast, MS),
     OMNI(KV_WAIT, "kv_wait_s", BY(MODEL, DETAIL("connector_type")), slow, 1),

@@ -8,6 +8,7 @@
 enum metric {
     /* Of a request. */
     METRIC_END_TO_END,
+    METRIC_PROMPT_TOKENS,
     METRIC_TOTAL_TOKENS,
     METRIC_FINISHED,
     METRIC_FAILED,
@@ -48,6 +49,7 @@ enum metric {
     METRIC_CONTINUOUS,
 
     /* Of a hop that says how large it is. */
+    METRIC_TRANSFERS,
     METRIC_TRANSFER_BYTES,
     METRIC_TRANSFER_TX,
     METRIC_TRANSFER_IN_FLIGHT,
@@ -88,6 +90,7 @@ enum metric {
     METRIC_SPOOL_BYTES,
     METRIC_READABLE,
     METRIC_OVERTAKEN,
+    METRIC_PARTIAL,
     METRIC_FOLDED,
     METRICS,
 };

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "proto/clock.h"
+#include "storage/json.h"
 
 static const char *const failure_reasons[] = {"client_abort", "client_disconnect", "stage_error"};
 
@@ -34,15 +35,41 @@ void episodes_visit(struct pairing *pairing, const struct request *request, epis
     }
 }
 
+static bool says_no(const struct fields *fields, const struct observer *observer,
+                    enum word_field field)
+{
+    return fields_say(fields, observer, field, "false") || fields_say(fields, observer, field, "0");
+}
+
+static struct text name_of(const struct observer *observer, const struct event *event)
+{
+    return trace_text(observer->trace, trace_shape(observer->trace, event->shape)->name);
+}
+
+static void learn_replicas(struct workload *workload, const struct request *request)
+{
+    struct observer *observer = workload->observer;
+
+    for (const struct event *event = request->events;
+         event < request->events + request->event_count; event++) {
+        if (text_equals(name_of(observer, event), TEXT(WORKLOAD_EVENT)))
+            works_name_replica(
+                &workload->works,
+                observer_symbol(observer, trace_shape(observer->trace, event->shape)->stage),
+                observer_json(observer, json_member(observer_metadata(observer, request, event),
+                                                    TEXT("replica_id"))));
+    }
+}
+
 static void note_ending(struct outcome *outcome, const struct observer *observer,
                         const struct observation *where, const struct fields *fields)
 {
     if (fields->words[FIELD_FINISH_REASON])
         outcome->finish_reason = fields->words[FIELD_FINISH_REASON];
-    if (!outcome->failure_reason)
+    if (!outcome->failure_reason && !says_no(fields, observer, FIELD_FAILURE_REASON))
         outcome->failure_reason = fields->words[FIELD_FAILURE_REASON];
     if (outcome->has_failed ||
-        !(outcome->failure_reason || fields_say(fields, observer, FIELD_SUCCESS, "false")))
+        !(outcome->failure_reason || says_no(fields, observer, FIELD_SUCCESS)))
         return;
     outcome->has_failed = true;
     outcome->where = *where;
@@ -58,6 +85,7 @@ static void take_mark(struct workload *workload, struct outcome *outcome, struct
     fields_read(&fields, workload->observer, metadata);
     if (fields.words[FIELD_REPLICA])
         where.facet.traits[TRAIT_REPLICA] = fields.words[FIELD_REPLICA];
+    works_fill_replicas(&workload->works, &where);
     work = works_at(&workload->works, &where);
     work->where.time_ns = where.time_ns;
     work->where.row = where.row;
@@ -72,8 +100,7 @@ static void take_events(struct workload *workload, struct outcome *outcome,
 
     for (const struct event *event = request->events;
          event < request->events + request->event_count; event++) {
-        struct text name =
-            trace_text(observer->trace, trace_shape(observer->trace, event->shape)->name);
+        struct text name = name_of(observer, event);
         struct observation where;
         struct fields fields;
 
@@ -114,6 +141,7 @@ static void take_intervals(struct workload *workload, const struct request *requ
             !(is_generation || lane_is(lane, "scheduler_queue_enter", "scheduler_prefill_start")))
             continue;
         where = observer_at_event(observer, pair->first);
+        works_fill_replicas(&workload->works, &where);
         work = works_at(&workload->works, &where);
         total_ms = is_generation ? &work->generation_ms : &work->in_queue_ms;
         *total_ms =
@@ -122,7 +150,7 @@ static void take_intervals(struct workload *workload, const struct request *requ
 }
 
 /* Later stages take in what earlier ones put out, so only the first one's input counts. */
-static void observe_works(struct workload *workload)
+static void observe_works(struct workload *workload, bool is_whole)
 {
     const struct works *works = &workload->works;
     struct observation where = {0};
@@ -133,7 +161,7 @@ static void observe_works(struct workload *workload)
          work++) {
         const double *numbers = work->fields.numbers;
 
-        work_observe(work, workload->observer);
+        work_observe(work, workload->observer, is_whole);
         if (isnan(numbers[FIELD_TOKENS_IN]) && isnan(numbers[FIELD_TOKENS_OUT]))
             continue;
         if (isnan(tokens_out))
@@ -142,6 +170,7 @@ static void observe_works(struct workload *workload)
         where = work->where;
     }
     where.facet.traits[TRAIT_STAGE] = where.facet.traits[TRAIT_REPLICA] = 0;
+    observer_add(workload->observer, &where, METRIC_PROMPT_TOKENS, tokens_in);
     observer_add(workload->observer, &where, METRIC_TOTAL_TOKENS, tokens_in + tokens_out);
 }
 
@@ -184,20 +213,55 @@ bool workload_observe(struct workload *workload, const struct episode *episode)
     size_t first = observer->list.count;
     bool was_admitted =
         occurrence->admitted ||
-        (occurrence->lacks_rows && observer->trace->runs.at[episode->request.run].has_lifecycle);
+        (occurrence->lacks_rows && observer->trace->runs.at[episode->request.run].has_admissions);
 
     works_clear(&workload->works);
+    learn_replicas(workload, &episode->request);
     take_events(workload, &outcome, &episode->request);
     take_intervals(workload, &episode->request);
     streams_observe(&workload->streams, observer, &workload->works, &episode->request,
                     occurrence->admitted     ? outcome.admitted_ns
                     : occurrence->lacks_rows ? HT_NO_VALUE
                                              : occurrence->start_ns);
-    observe_works(workload);
+    observe_works(workload, !occurrence->lacks_rows);
     observe_outcome(observer, &outcome);
+    if (occurrence->lacks_rows && (occurrence->answered || outcome.has_failed))
+        observer_add(observer, &(struct observation){.process = outcome.where.process},
+                     METRIC_PARTIAL, 1);
     for (size_t i = first; i < observer->list.count; i++)
         observer->list.at[i].occurrence = episode->number;
     return !was_admitted || occurrence->answered || outcome.has_failed || !episode->is_last;
+}
+
+bool workload_needs_start(struct workload *workload, const struct request *request,
+                          int64_t first_new_event)
+{
+    struct observer *observer = workload->observer;
+    const struct occurrence_list *list = pairing_occurrences(observer->pairing, request);
+    bool waits_for_end = observer->trace->runs.at[request->run].has_admissions &&
+                         list->count == 1 && !list->at->answered;
+
+    /* The next admission ends it too. */
+    for (size_t i = 0; list->at->lacks_rows && i < list->at->events + (list->count > 1); i++) {
+        const struct event *event = &request->events[i];
+        struct text name = name_of(observer, event);
+        struct outcome outcome = NO_OUTCOME;
+        struct fields fields;
+
+        if (event->id < first_new_event)
+            continue;
+        if (text_equals(name, TEXT(RESPONSE_EVENT)) ||
+            (text_equals(name, TEXT(ADMISSION_EVENT)) && !list->at->answered))
+            return true;
+        if (!text_equals(name, TEXT(WORKLOAD_EVENT)))
+            continue;
+        fields_clear(&fields);
+        fields_read(&fields, observer, observer_metadata(observer, request, event));
+        note_ending(&outcome, observer, &outcome.where, &fields);
+        if (!waits_for_end || outcome.has_failed)
+            return true;
+    }
+    return false;
 }
 
 void workload_observe_entry(struct workload *workload, const struct entry *entry)
@@ -206,7 +270,7 @@ void workload_observe_entry(struct workload *workload, const struct entry *entry
 
     works_clear(&workload->works);
     take_mark(workload, &outcome, observer_at_entry(workload->observer, entry), entry->metadata);
-    observe_works(workload);
+    observe_works(workload, true);
     observe_outcome(workload->observer, &outcome);
 }
 

@@ -26,6 +26,10 @@ void episodes_visit(struct pairing *pairing, const struct request *request, epis
  * may still change. */
 bool workload_observe(struct workload *workload, const struct episode *episode);
 
-/* The same for a workload mark outside any request, which stands alone. */
+/* Whether events from that id on bear on figures of an occurrence whose start is missing. */
+bool workload_needs_start(struct workload *workload, const struct request *request,
+                          int64_t first_new_event);
+
+/* A workload mark outside any request stands alone. */
 void workload_observe_entry(struct workload *workload, const struct entry *entry);
 void workload_free(struct workload *workload);

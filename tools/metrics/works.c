@@ -16,6 +16,32 @@ static const struct {
     {FIELD_WAITING, METRIC_WAITING},          {FIELD_PEAK_MEMORY_MB, METRIC_PEAK_MEMORY},
 };
 
+void works_name_replica(struct works *works, uint32_t stage, uint32_t replica)
+{
+    int64_t *named = replica ? dictionary_slot(&works->replicas, stage, TEXT("")) : NULL;
+
+    if (named)
+        *named = !*named || *named == replica ? (int64_t)replica : -1;
+}
+
+static void fill_replica(const struct works *works, uint32_t stage, uint32_t *replica)
+{
+    uint32_t number = works->replicas.entries.count && !*replica
+                          ? dictionary_find(&works->replicas, stage, TEXT(""))
+                          : 0;
+
+    if (number && *dictionary_value(&works->replicas, number) > 0)
+        *replica = (uint32_t)*dictionary_value(&works->replicas, number);
+}
+
+void works_fill_replicas(const struct works *works, struct observation *where)
+{
+    uint32_t *traits = where->facet.traits;
+
+    fill_replica(works, traits[TRAIT_STAGE], &traits[TRAIT_REPLICA]);
+    fill_replica(works, traits[TRAIT_TO_STAGE], &traits[TRAIT_TO_REPLICA]);
+}
+
 struct work *works_at(struct works *works, const struct observation *where)
 {
     const uint32_t *traits = where->facet.traits;
@@ -42,6 +68,8 @@ void works_clear(struct works *works)
 {
     if (works->list.count)
         dictionary_clear(&works->numbers);
+    if (works->replicas.entries.count)
+        dictionary_clear(&works->replicas);
     works->list.count = 0;
 }
 
@@ -49,6 +77,7 @@ void works_free(struct works *works)
 {
     array_free(&works->list);
     dictionary_free(&works->numbers);
+    dictionary_free(&works->replicas);
 }
 
 static double either(double first, double second)
@@ -70,7 +99,8 @@ static void add_detailed(struct observer *observer, const struct work *work, enu
     observer_add(observer, &where, metric, value);
 }
 
-static void observe_audio(const struct work *work, struct observer *observer, double generation_ms)
+static void observe_audio(const struct work *work, struct observer *observer, double generation_ms,
+                          bool is_whole)
 {
     const struct fields *fields = &work->fields;
     double given_s = fields_audio_s(fields, NULL);
@@ -86,7 +116,7 @@ static void observe_audio(const struct work *work, struct observer *observer, do
                      either(positive(frames), either(work->streamed_frames, frames)));
     observer_add(observer, &work->where, METRIC_AUDIO_DURATION, positive(seconds));
     observer_add(observer, &work->where, METRIC_AUDIO_RTF, generation_ms / 1e3 / positive(seconds));
-    if (is_audio && !(seconds > 0))
+    if (is_whole && is_audio && !(seconds > 0))
         add_detailed(observer, work, METRIC_AUDIO_SKIPPED, 1,
                      observer_word(observer, TEXT("no_audio_data")));
 }
@@ -112,7 +142,7 @@ static void observe_images(const struct work *work, struct observer *observer)
                  positive(numbers[FIELD_FIRST_IMAGE_MS]));
 }
 
-void work_observe(const struct work *work, struct observer *observer)
+void work_observe(const struct work *work, struct observer *observer, bool is_whole)
 {
     const struct fields *fields = &work->fields;
     double generation_ms = either(fields->numbers[FIELD_GENERATION_MS], work->generation_ms);
@@ -128,6 +158,6 @@ void work_observe(const struct work *work, struct observer *observer)
                  fields->words[FIELD_STAGE_TYPE]);
     observer_add(observer, &work->where, METRIC_TOKEN_RATE,
                  fields->numbers[FIELD_TOKENS_OUT] * 1e3 / positive(generation_ms));
-    observe_audio(work, observer, generation_ms);
+    observe_audio(work, observer, generation_ms, is_whole);
     observe_images(work, observer);
 }

@@ -4,10 +4,10 @@
 #include "proto/clock.h"
 
 enum {
-    TRANSFER_METRICS = METRIC_TRANSFER_RATE - METRIC_TRANSFER_BYTES + 1
+    TRANSFER_METRICS = METRIC_TRANSFER_RATE - METRIC_TRANSFERS + 1
 };
 
-/* One row of the table of stages, or with the metric METRIC_TRANSFER_BYTES, of transfers. */
+/* One row of the table of stages, or with the metric METRIC_TRANSFERS, of transfers. */
 struct tally {
     struct facet facet;
     uint32_t group;
@@ -47,7 +47,7 @@ static void count_observation(struct overview *overview, const struct observatio
     if (!*start_ns || observation->time_ns < *start_ns)
         *start_ns = observation->time_ns;
     facet.traits[TRAIT_MODEL] = facet.traits[TRAIT_NAME] = 0;
-    facet.metric = is_transfer(facet.metric) ? METRIC_TRANSFER_BYTES : facet.metric;
+    facet.metric = is_transfer(facet.metric) ? METRIC_TRANSFERS : facet.metric;
     number = dictionary_add(&overview->numbers, group,
                             (struct text){(const char *)&facet, sizeof(facet)});
     if (number > overview->tallies.count)
@@ -57,7 +57,7 @@ static void count_observation(struct overview *overview, const struct observatio
         samples_add(&tally->samples, observation->value);
         return;
     }
-    number = observation->facet.metric - METRIC_TRANSFER_BYTES;
+    number = observation->facet.metric - METRIC_TRANSFERS;
     tally->sums[number] += observation->value * weight_of(observation);
     tally->weights[number] += weight_of(observation);
 }
@@ -212,12 +212,12 @@ static void fill_stage(struct workload_view *workload, struct tally *tally)
 
 static double mean_of(const struct tally *tally, enum metric metric)
 {
-    return tally->sums[metric - METRIC_TRANSFER_BYTES] /
-           tally->weights[metric - METRIC_TRANSFER_BYTES];
+    return tally->sums[metric - METRIC_TRANSFERS] / tally->weights[metric - METRIC_TRANSFERS];
 }
 
 static void fill_transfer(struct workload_view *workload, struct tally *tally)
 {
+    const size_t bytes = METRIC_TRANSFER_BYTES - METRIC_TRANSFERS;
     const uint32_t *traits = tally->facet.traits;
     struct row *row = &workload->row;
 
@@ -229,7 +229,7 @@ static void fill_transfer(struct workload_view *workload, struct tally *tally)
     add_word(workload, "dst_replica", traits[TRAIT_TO_REPLICA]);
     row_add(row, "kind", workload_text(workload, traits[TRAIT_DETAIL]));
     add_figure(workload, "count", tally->weights[0]);
-    add_figure(workload, "total_bytes", tally->weights[0] > 0 ? tally->sums[0] : NAN);
+    add_figure(workload, "total_bytes", tally->weights[bytes] > 0 ? tally->sums[bytes] : NAN);
     add_figure(workload, "avg_bytes", mean_of(tally, METRIC_TRANSFER_BYTES));
     add_figure(workload, "tx_ms", mean_of(tally, METRIC_TRANSFER_TX));
     add_figure(workload, "in_flight_ms", mean_of(tally, METRIC_TRANSFER_IN_FLIGHT));

@@ -24,7 +24,7 @@ static inline struct cell workload_text(const struct workload_view *workload, ui
 
 static inline bool is_transfer(uint32_t metric)
 {
-    return metric >= METRIC_TRANSFER_BYTES && metric <= METRIC_TRANSFER_RATE;
+    return metric >= METRIC_TRANSFERS && metric <= METRIC_TRANSFER_RATE;
 }
 
 /* A transfer's rate follows its time in the list; rates are averaged by that. */

@@ -1,13 +1,39 @@
 """Helpers that record ordinary spans and marks under the names that some views look for."""
 
 import contextlib
+import functools
 import sys
-from collections.abc import Mapping
-from typing import Any, SupportsIndex
+from collections.abc import Callable, Mapping
+from typing import Any, ParamSpec, SupportsIndex, TypeVar
 
 from hoptrace._core import Span, enabled, gauge, mark, span
 
 _MIB = 1 << 20
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def _never_raises(
+    otherwise: Callable[[], _Result],
+) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
+    """`otherwise` stands in for a call that fails, and makes one that is counted as bad."""
+
+    def decorate(helper: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+        @functools.wraps(helper)
+        def call(*values: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+            try:
+                return helper(*values, **keywords)
+            except (TypeError, ValueError):
+                return otherwise()
+
+        return call
+
+    return decorate
+
+
+def _bad_mark() -> None:
+    mark("")
 
 
 def _with_fields(metadata: object, fields: dict[str, object]) -> dict[Any, object]:
@@ -44,6 +70,7 @@ class Frame:
             _record_gpu_memory(self._stage)
 
 
+@_never_raises(lambda: Frame(span(""), None))
 def frame(
     index: SupportsIndex | None = None,
     *,
@@ -58,6 +85,7 @@ def frame(
     return Frame(inner, stage)
 
 
+@_never_raises(_bad_mark)
 def video(
     *,
     model: str | None = None,
@@ -76,6 +104,7 @@ def video(
     mark("video", request_id=request_id, stage=stage, metadata=_with_fields(metadata, given))
 
 
+@_never_raises(_bad_mark)
 def workload(
     *,
     request_id: object = None,
@@ -87,6 +116,7 @@ def workload(
     mark("workload", request_id=request_id, stage=stage, metadata=_with_fields(metadata, fields))
 
 
+@_never_raises(_bad_mark)
 def pool(
     name: str = "full",
     *,
