@@ -70,6 +70,7 @@ bool convert_call(const struct signature *signature, struct call call, PyObject 
     Py_ssize_t keyword_count = call.keywords ? PyTuple_GET_SIZE(call.keywords) : 0;
     unsigned allowed = signature->keywords;
 
+    clear_in_steps(given, PARAMETERS * sizeof(PyObject *));
     if (call.positional_count > signature->positional_count)
         return false;
     for (int i = 0; i < signature->positional_count; i++) {

@@ -62,6 +62,22 @@ extern PyObject *attribute_names[ATTRIBUTES];
 extern PyObject *request_variable;
 extern PyObject *stage_variable;
 
+/* gcc clears this much with `rep stos`, which takes longer to start than the stores do. */
+static inline void clear_in_steps(void *object, size_t bytes)
+{
+#pragma GCC unroll 16
+    for (size_t at = 0; at < bytes; at += 64) {
+        memset((char *)object + at, 0, bytes - at < 64 ? bytes - at : 64);
+        __asm__("" : : "r"(object) : "memory");
+    }
+}
+
+static inline void start_record(struct hoptrace_record *record, enum hoptrace_kind kind)
+{
+    clear_in_steps(record, sizeof(*record));
+    record->kind = kind;
+}
+
 int convert_init(void);
 
 /* Fills `given` with borrowed references, leaving NULL for what is omitted or None. */

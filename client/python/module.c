@@ -8,9 +8,11 @@
 #define TAKES_EVENT (TAKES_CONTEXT | TAKES(TIMESTAMP_NS))
 
 /* Takes the call apart, and names the record unless the call is malformed. */
-static void start_event(struct hoptrace_record *record, const struct signature *signature,
-                        struct call call, PyObject *given[PARAMETERS])
+static void start_event(struct hoptrace_record *record, enum hoptrace_kind kind,
+                        const struct signature *signature, struct call call,
+                        PyObject *given[PARAMETERS])
 {
+    start_record(record, kind);
     if (!convert_call(signature, call, given))
         return;
     if (given[PARAMETER_TIMESTAMP_NS]) {
@@ -24,10 +26,10 @@ static void start_event(struct hoptrace_record *record, const struct signature *
 static PyObject *record_mark(struct call call)
 {
     static const struct signature signature = {TAKES_EVENT, 1, {PARAMETER_NAME}};
-    struct hoptrace_record record = {.kind = HOPTRACE_MARK};
-    PyObject *given[PARAMETERS] = {0};
+    struct hoptrace_record record;
+    PyObject *given[PARAMETERS];
 
-    start_event(&record, &signature, call, given);
+    start_event(&record, HOPTRACE_MARK, &signature, call, given);
     submit(&record, given, NULL, 0);
     return convert_result(Py_None);
 }
@@ -35,10 +37,10 @@ static PyObject *record_mark(struct call call)
 static PyObject *record_gauge(struct call call)
 {
     static const struct signature signature = {TAKES_EVENT, 2, {PARAMETER_NAME, PARAMETER_VALUE}};
-    struct hoptrace_record record = {.kind = HOPTRACE_GAUGE};
-    PyObject *given[PARAMETERS] = {0};
+    struct hoptrace_record record;
+    PyObject *given[PARAMETERS];
 
-    start_event(&record, &signature, call, given);
+    start_event(&record, HOPTRACE_GAUGE, &signature, call, given);
     if (given[PARAMETER_VALUE])
         record.value = PyFloat_AsDouble(given[PARAMETER_VALUE]);
     if (!given[PARAMETER_VALUE] || PyErr_Occurred()) {
@@ -63,13 +65,14 @@ static PyObject *record_hop(enum hoptrace_kind kind, struct call call)
          "from_stage",
          "stage_stream_chunk_received"},
     };
-    struct hoptrace_record record = {.kind = kind, .chunk_id = HOPTRACE_NO_CHUNK};
-    PyObject *given[PARAMETERS] = {0};
+    struct hoptrace_record record;
+    PyObject *given[PARAMETERS];
     const struct direction *way = &directions[kind == HOPTRACE_RECEIVED];
     PyObject *chunk;
     PyObject *peer;
 
-    start_event(&record, &way->signature, call, given);
+    start_event(&record, kind, &way->signature, call, given);
+    record.chunk_id = HOPTRACE_NO_CHUNK;
     chunk = given[PARAMETER_CHUNK_ID];
     if (!chunk || !record.name ||
         (PyIndex_Check(chunk) && convert_integer(chunk, &record.chunk_id))) {

@@ -131,7 +131,7 @@ FLATTEN static void pack_integer(struct pack *pack, PyObject *integer)
     Py_XDECREF(digits);
 }
 
-static bool pack_scalar(struct pack *pack, PyObject *value)
+__attribute__((noinline)) static bool pack_scalar(struct pack *pack, PyObject *value)
 {
     if (PyUnicode_Check(value))
         pack_text(pack, value, room(pack));
@@ -145,6 +145,22 @@ static bool pack_scalar(struct pack *pack, PyObject *value)
         msgpack_pack_double(PACKER(pack), PyFloat_AS_DOUBLE(value));
     else
         return false;
+    return true;
+}
+
+/* Most keys and values are these, and take no call this way. */
+static bool pack_common(struct pack *pack, PyObject *value)
+{
+    if (PyUnicode_CheckExact(value) && PyUnicode_IS_COMPACT_ASCII(value) &&
+        (size_t)PyUnicode_GET_LENGTH(value) <= room(pack)) {
+        msgpack_pack_str(PACKER(pack), (size_t)PyUnicode_GET_LENGTH(value));
+        msgpack_pack_str_body(PACKER(pack), PyUnicode_DATA(value),
+                              (size_t)PyUnicode_GET_LENGTH(value));
+    } else if (PyLong_CheckExact(value)) {
+        pack_integer(pack, value);
+    } else {
+        return pack_scalar(pack, value);
+    }
     return true;
 }
 
@@ -168,7 +184,7 @@ static size_t declared_count(Py_ssize_t count)
     return count < CONTAINER_MAX_ITEMS ? (size_t)count : CONTAINER_MAX_ITEMS;
 }
 
-static void pack_value(struct pack *pack, PyObject *value, int depth);
+__attribute__((noinline)) static void pack_value(struct pack *pack, PyObject *value, int depth);
 
 static void pack_sequence(struct pack *pack, PyObject *sequence, int depth)
 {
@@ -197,8 +213,8 @@ static bool is_extra(PyObject *key, const struct extra_key *extras, size_t extra
     return false;
 }
 
-static void pack_dict(struct pack *pack, PyObject *dict, int depth, const struct extra_key *extras,
-                      size_t extra_count)
+FLATTEN static void pack_dict(struct pack *pack, PyObject *dict, int depth,
+                              const struct extra_key *extras, size_t extra_count)
 {
     size_t declared = declared_count((dict ? PyDict_GET_SIZE(dict) : 0) + (Py_ssize_t)extra_count);
     size_t header = pack->bytes;
@@ -224,9 +240,9 @@ static void pack_dict(struct pack *pack, PyObject *dict, int depth, const struct
         /* One huge value must leave something for the keys after it. */
         if (depth == 0 && count + 1 < declared)
             pack->limit -= room(pack) / 8;
-        if (!pack_scalar(pack, key))
+        if (!pack_common(pack, key))
             pack_description(pack, key, PyObject_Str(key), room(pack));
-        if (!pack_scalar(pack, value))
+        if (!pack_common(pack, value))
             pack_value(pack, value, depth + 1);
         pack->limit = limit;
         count++;

@@ -93,7 +93,7 @@ PyObject *scope_stage(PyObject *module, PyObject *const *values, Py_ssize_t coun
                       PyObject *keywords)
 {
     static const struct signature signature = {0, 1, {PARAMETER_NAME}};
-    PyObject *given[PARAMETERS] = {0};
+    PyObject *given[PARAMETERS];
 
     (void)module;
     convert_call(&signature, (struct call){values, count, keywords}, given);
@@ -104,7 +104,7 @@ PyObject *scope_request(PyObject *module, PyObject *const *values, Py_ssize_t co
                         PyObject *keywords)
 {
     static const struct signature signature = {0, 1, {PARAMETER_REQUEST_ID}};
-    PyObject *given[PARAMETERS] = {0};
+    PyObject *given[PARAMETERS];
     PyObject *text;
 
     (void)module;

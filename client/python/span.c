@@ -147,13 +147,13 @@ static struct node *begin(struct span *span)
 {
     struct node *parent = nesting_current();
     hoptrace_span begun = {0};
-    struct hoptrace_record record = {
-        .kind = HOPTRACE_BEGIN,
-        .flags = HOPTRACE_HAS_PARENT,
-        .name = span->is_malformed ? 0 : convert_name(span->given[PARAMETER_NAME]),
-        .span = &begun,
-        .parent = parent ? parent->span : begun};
+    struct hoptrace_record record;
 
+    start_record(&record, HOPTRACE_BEGIN);
+    record.flags = HOPTRACE_HAS_PARENT;
+    record.name = span->is_malformed ? 0 : convert_name(span->given[PARAMETER_NAME]);
+    record.span = &begun;
+    record.parent = parent ? parent->span : begun;
     submit(&record, span->given, NULL, 0);
     if (begun.id)
         return nesting_push(begun, parent);
@@ -202,14 +202,16 @@ static void put_own_entry_first(struct span *span)
 static void end(struct span *span, PyObject *exception_type)
 {
     struct node *node = close_node(span);
-    struct hoptrace_record record = {
-        .kind = HOPTRACE_END, .flags = span->is_cut ? HOPTRACE_TRUNCATED : 0, .span = &node->span};
+    struct hoptrace_record record;
     PyObject *items = Py_XNewRef(span->given[PARAMETER_ITEMS]);
     PyObject *metadata = span->late_metadata;
     PyObject *exception = NULL;
     struct extra_key extras[2];
     size_t extra_count;
 
+    start_record(&record, HOPTRACE_END);
+    record.flags = span->is_cut ? HOPTRACE_TRUNCATED : 0;
+    record.span = &node->span;
     span->late_metadata = NULL;
     extra_count = take_items(&record, items, extras);
     if (is_failure(exception_type)) {
@@ -265,7 +267,7 @@ static PyObject *set(PyObject *self, PyObject *const *values, Py_ssize_t count, 
 {
     static const struct signature signature = {TAKES(ITEMS) | TAKES(METADATA), 0, {0}};
     struct span *span = (struct span *)self;
-    PyObject *given[PARAMETERS] = {0};
+    PyObject *given[PARAMETERS];
     PyObject *metadata;
 
     if (span->unrecorded_entries)
@@ -348,7 +350,7 @@ PyObject *span_add(PyObject *module, PyObject *const *values, Py_ssize_t count, 
         TAKES_SPAN | TAKES(DEVICE), 3, {PARAMETER_NAME, PARAMETER_START_NS, PARAMETER_DURATION_NS}};
     struct hoptrace_record record = {.kind = HOPTRACE_SPAN,
                                      .flags = HOPTRACE_HAS_TIME | HOPTRACE_HAS_PARENT};
-    PyObject *given[PARAMETERS] = {0};
+    PyObject *given[PARAMETERS];
     struct extra_key extra;
     struct node *parent;
 

@@ -60,11 +60,12 @@ static PyObject *record_event(struct call call)
 {
     static const struct signature signature = {
         TAKES_CONTEXT | TAKES(TIMESTAMP_NS) | TAKES(EVENT_NAME) | TAKES(EXPECTED_RUN_ID), 0, {0}};
-    struct hoptrace_record record = {.kind = HOPTRACE_MARK};
-    PyObject *given[PARAMETERS] = {0};
+    struct hoptrace_record record;
+    PyObject *given[PARAMETERS];
     PyObject *stage = NULL;
     bool is_sound = convert_call(&signature, call, given);
 
+    start_record(&record, HOPTRACE_MARK);
     if (given[PARAMETER_EXPECTED_RUN_ID] && !is_active_run(given[PARAMETER_EXPECTED_RUN_ID]))
         return convert_result(Py_None);
     if (is_sound && given[PARAMETER_TIMESTAMP_NS]) {
