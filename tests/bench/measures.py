@@ -53,6 +53,7 @@ def python_calls(folder, options):
     require_whole(trace)
     yield cheaper("Python standard event, sent", ns["sent"], "JSON line", ns["json_line"], 20)
     yield cheaper("Python standard event, mark", ns["mark"], "JSON line", ns["json_line"], 20)
+    yield cheaper("event_recorder.emit", ns["emit"], "JSON line", ns["json_line"])
     off = medians(run(*command).output, warm_up=4)
     for name, found, most in (("Python span", ns, 2.5), ("Python span while off", off, None)):
         ratio = found["span"] / found["empty_lock"]
@@ -141,13 +142,15 @@ def views(folder, options):
     if not options.events:
         synthetic.write_events(events, 1_000_000)
     run(HOPTRACE, "import", "-q", events, "-o", trace)
-    seconds = {"trace": [], "lines": [], "python": []}
+    seconds = {"trace": [], "lines": [], "python": [], "workload": [], "metrics": []}
     peak_mib = 0
     for _ in range(options.rounds):
         runs = [run(HOPTRACE, view, trace) for view in ("stages", "hops")]
         runs.append(run(HOPTRACE, "report", events))
         seconds["trace"].append(runs[0].seconds + runs[1].seconds)
         seconds["lines"].append(runs[2].seconds)
+        seconds["workload"].append(run(HOPTRACE, "workload", trace).seconds)
+        seconds["metrics"].append(run(HOPTRACE, "export", trace, "--to=prometheus").seconds)
         peak_mib = max(peak_mib, *(done.peak_mib for done in runs))
         if options.python_views:
             seconds["python"].append(run(*shlex.split(options.python_views), events).seconds)
@@ -163,6 +166,9 @@ def views(folder, options):
             result.met = theirs / ours >= least
         yield result
     yield Result("... their peak", f"{peak_mib:.0f} MiB", target="<= 150 MiB", met=peak_mib <= 150)
+    for key, name in (("workload", "workload, trace"), ("metrics", "export --to prometheus")):
+        ours, both = median(seconds[key]), median(seconds["trace"])
+        yield Result(name, f"{ours:.2f} s", f"stages + hops {both:.2f} s", f"{ours / both:.2f} x")
 
 
 MEASURES = {
@@ -175,6 +181,7 @@ MEASURES = {
         visibility,
         views,
         service.idle,
+        service.serving,
         service.long_run,
     )
 }

@@ -7,6 +7,7 @@ import threading
 import time
 
 import hoptrace
+from hoptrace import event_recorder
 
 CALLS = 20_000
 lock = threading.Lock()
@@ -29,6 +30,17 @@ def mark(work):
             hoptrace.mark(
                 "stage_stream_chunk_sent",
                 request_id=request,
+                metadata={"to_stage": "talker", "chunk_id": chunk},
+            )
+
+
+def emit(work):
+    for request, chunks in work:
+        for chunk in chunks:
+            event_recorder.emit(
+                request_id=request,
+                stage="thinker",
+                event_name="stage_stream_chunk_sent",
                 metadata={"to_stage": "talker", "chunk_id": chunk},
             )
 
@@ -67,7 +79,7 @@ def empty_lock(work):
 
 hoptrace.set_stage("thinker")
 for _ in range(int(sys.argv[1])):
-    for loop in (sent, mark, json_line, span, empty_lock):
+    for loop in (sent, mark, emit, json_line, span, empty_lock):
         work = requests()
         start_ns = time.perf_counter_ns()
         loop(work)

@@ -1,14 +1,16 @@
 """The measures of a collector that is left running: idle, and over 100 M events."""
 
 import contextlib
+import json
 import os
 import re
 import sqlite3
 import subprocess
 import time
+import urllib.request
 from pathlib import Path
 
-from harness import BUILD, EMIT, HOPTRACE, Result, fresh, totals
+from harness import BUILD, EMIT, HOPTRACE, Result, fresh, run, totals
 
 IDLE_SECONDS = 20
 EVENTS = 100_000_000
@@ -52,6 +54,46 @@ def idle(folder, options):
 def peak_mib(process):
     status = Path(f"/proc/{process.pid}/status").read_text()
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+
+def served_hops(url):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
+        counts = re.findall(rb"^hoptrace_hop_seconds_count.* (\d+)$", response.read(), re.MULTILINE)
+    return sum(map(int, counts))
+
+
+def serving(folder, options):
+    """The trace holds 5 M events at the start, which a server that read it anew would pay for."""
+    trace = folder / "served.db"
+    with collector(trace, "--on-full=wait") as (collecting, environment):
+        run(EMIT, 1, 5_000_000, "sent", env=environment)
+        with contextlib.closing(sqlite3.connect(trace)) as reader:
+            while reader.execute("SELECT total(stored) FROM processes").fetchall()[0][0] < 5e6:
+                time.sleep(0.5)
+        words = [HOPTRACE, "serve", trace, "--listen=0"]
+        with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as server:
+            url = server.stderr.readline().split()[-1]
+            before = cpu_seconds(server), cpu_seconds(collecting)
+            run(EMIT, "paced", 4, 25_000, IDLE_SECONDS, env=environment)
+            time.sleep(8)
+            ours, theirs = cpu_seconds(server) - before[0], cpu_seconds(collecting) - before[1]
+            hops, peak = served_hops(url), peak_mib(server)
+            start, before = time.perf_counter(), cpu_seconds(server)
+            time.sleep(IDLE_SECONDS)
+            percent = 100 * (cpu_seconds(server) - before) / (time.perf_counter() - start)
+            server.terminate()
+    stored = sum(
+        row["count"] for row in json.loads(run(HOPTRACE, "hops", trace, "--format=json").output)
+    )
+    if hops != stored:
+        raise SystemExit(f"bench: {hops} hops were served, of {stored}")
+    figures = (f"{100 * seconds / IDLE_SECONDS:.1f} %" for seconds in (ours, theirs))
+    name = "serve, 100 k events/s"
+    yield Result(
+        name, f"{next(figures)} of a core", f"collector {next(figures)}", f"{ours / theirs:.2f} x"
+    )
+    yield Result("... its peak", f"{peak:.0f} MiB")
+    yield Result("... idle", f"{percent:.2f} % of a core")
 
 
 def watch(trace, process):
