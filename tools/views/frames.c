@@ -15,7 +15,7 @@ static const struct series no_series;
 
 static struct cell cell_of_json(struct text value, struct buffer *scratch)
 {
-    if (value.bytes && (value.at[0] == '"' || value.at[0] == 'n'))
+    if (value.at && value.bytes && (value.at[0] == '"' || value.at[0] == 'n'))
         return cell_text(json_as_text(value, scratch));
     return cell_json(value.bytes ? value : NO_TEXT);
 }
