@@ -129,6 +129,7 @@ def test_attach_switches_channel(collect, channel):
 
 
 @pytest.mark.heavy
+@pytest.mark.unsanitized  # ThreadSanitizer has a thread that wakes by the clock
 def test_events_make_no_system_calls_and_no_channel_means_no_files():
     def calls(count, *launcher):
         run(*launcher, "strace", "-f", "-o", "calls", WORKER, "spans", count)
