@@ -14,8 +14,10 @@ add_project_arguments(
     language: 'c')
 
 found = {}
-foreach name, library : {'microhttpd': [['libmicrohttpd'], 'libmicrohttpd-dev'],
+foreach name, library : {'curl': [['libcurl'], 'libcurl4-openssl-dev'],
+                         'microhttpd': [['libmicrohttpd'], 'libmicrohttpd-dev'],
                          'msgpack': [['msgpack-c', 'msgpack'], 'libmsgpack-dev'],
+                         'ncurses': [['ncursesw'], 'libncurses-dev'],
                          'sqlite': [['sqlite3'], 'libsqlite3-dev'],
                          'uring': [['liburing'], 'liburing-dev'],
                          'zlib': [['zlib'], 'zlib1g-dev']}

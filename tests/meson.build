@@ -18,6 +18,7 @@ if cmocka.found()
     endif
     executable('without-io-uring', 'programs/without_io_uring.c')
     executable('two_stages', '../docs/examples/two_stages.c', dependencies: hoptrace_dep)
+    subdir('cuda')
 endif
 if get_option('bench')
     subdir('bench')

@@ -1,29 +1,35 @@
+tool_sources = files(
+    'cli/quantity.c',
+    'formats/fingerprint.c', 'formats/input.c', 'formats/jsonl_export.c',
+    'formats/jsonl_import.c', 'formats/jsonl_parse.c', 'formats/lines.c', 'formats/parts.c',
+    'formats/prometheus.c', 'formats/protobuf.c', 'formats/registry.c', 'formats/sources.c',
+    'metrics/fields.c', 'metrics/novelty.c', 'metrics/observer.c', 'metrics/pools.c',
+    'metrics/streams.c', 'metrics/table.c', 'metrics/workload.c', 'metrics/works.c',
+    'render/cell.c', 'render/output.c', 'render/sheet.c', 'render/waterfall.c',
+    'views/breakdown.c', 'views/frames.c', 'views/frames_gather.c', 'views/hops.c',
+    'views/info.c', 'views/loaders.c', 'views/loaders_gather.c', 'views/loaders_judge.c',
+    'views/pool_lines.c', 'views/pools.c', 'views/ranking.c', 'views/report.c',
+    'views/report_timelines.c', 'views/rtf.c', 'views/spans.c', 'views/sql.c',
+    'views/stages.c', 'views/tables.c', 'views/timeline.c', 'views/totals.c',
+    'views/unfinished.c', 'views/videos.c', 'views/view.c', 'views/workload.c',
+    'views/workload_fields.c', 'views/workload_gather.c', 'views/workload_requests.c')
+foreach folder : ['align', 'diff', 'formats/otlp', 'formats/perfetto', 'net/clickhouse', 'top']
+    subdir(folder)
+endforeach
+
+# These are loaded at run time, so only their headers are needed here.
+tool_needs = [storage, found['zlib'], cc.find_library('dl', required: false)]
+foreach name : ['curl', 'microhttpd', 'ncurses']
+    tool_needs += found[name].partial_dependency(compile_args: true, includes: true)
+endforeach
 tools = declare_dependency(
-    link_with: static_library(
-        'tools',
-        'cli/quantity.c',
-        'formats/fingerprint.c', 'formats/input.c', 'formats/jsonl_export.c',
-        'formats/jsonl_import.c', 'formats/jsonl_parse.c', 'formats/lines.c', 'formats/parts.c',
-        'formats/prometheus.c', 'formats/registry.c', 'formats/sources.c',
-        'metrics/fields.c', 'metrics/novelty.c', 'metrics/observer.c', 'metrics/pools.c',
-        'metrics/streams.c', 'metrics/table.c', 'metrics/workload.c', 'metrics/works.c',
-        'render/cell.c', 'render/output.c', 'render/sheet.c', 'render/waterfall.c',
-        'views/breakdown.c', 'views/frames.c', 'views/frames_gather.c', 'views/hops.c',
-        'views/info.c', 'views/loaders.c', 'views/loaders_gather.c', 'views/loaders_judge.c',
-        'views/pool_lines.c', 'views/pools.c', 'views/ranking.c', 'views/report.c',
-        'views/report_timelines.c', 'views/rtf.c', 'views/spans.c', 'views/sql.c',
-        'views/stages.c', 'views/tables.c', 'views/timeline.c', 'views/totals.c',
-        'views/unfinished.c', 'views/videos.c', 'views/view.c', 'views/workload.c',
-        'views/workload_fields.c', 'views/workload_gather.c', 'views/workload_requests.c',
-        dependencies: [storage, found['zlib']]),
-    dependencies: [storage, found['zlib']])
+    link_with: static_library('tools', tool_sources, dependencies: tool_needs),
+    dependencies: tool_needs)
 
 program = executable(
     'hoptrace',
-    'cli/arguments.c', 'cli/collect.c', 'cli/console.c', 'cli/doctor.c', 'cli/main.c',
-    'cli/reading.c', 'cli/record.c', 'cli/recording.c',
-    'cli/serve.c', 'cli/shared.c', 'net/http.c',
-    # libmicrohttpd is loaded at run time, so only its header is needed here.
-    dependencies: [tools, collector, cc.find_library('dl', required: false),
-                   found['microhttpd'].partial_dependency(compile_args: true, includes: true)],
+    'cli/arguments.c', 'cli/collect.c', 'cli/console.c', 'cli/diff.c', 'cli/doctor.c', 'cli/main.c',
+    'cli/merge.c', 'cli/options.c', 'cli/reading.c', 'cli/record.c', 'cli/recording.c',
+    'cli/remote_view.c', 'cli/serve.c', 'cli/shared.c', 'cli/ship.c', 'cli/top.c', 'net/http.c',
+    dependencies: [tools, collector],
     install: true)

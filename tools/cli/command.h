@@ -3,6 +3,8 @@
 
 #include "collector/collector.h"
 #include "tools/cli/quantity.h"
+#include "tools/formats/sources.h"
+#include "tools/net/ship.h"
 #include "tools/views/view.h"
 
 /* The sets of options that a command may take. */
@@ -25,6 +27,18 @@ enum option_set {
     TAKES_WARMUP = 1 << 15,
     TAKES_METRIC_NAMES = 1 << 16,
     TAKES_ADDRESS = 1 << 17,
+    TAKES_NVTX = 1 << 18,
+    TAKES_STRETCH = 1 << 19,
+    TAKES_COMPARISON = 1 << 20,
+    TAKES_SCREEN = 1 << 21,
+    TAKES_PAGE = 1 << 22,
+    TAKES_ALIGNMENT = 1 << 23,
+    TAKES_SHIPPING = 1 << 24,
+    TAKES_SERVER = 1 << 25,
+};
+
+enum {
+    OPTIONS_MAX = 64
 };
 
 struct arguments {
@@ -41,14 +55,21 @@ struct arguments {
     int64_t duration_ns;
     int control_fd;
     const char *shared_folder;
+    bool with_nvtx;
 
     enum format format;
     const char *out_path;
     struct moment since;
     struct moment until;
     struct view_options view;
-    view_function *exporter;
+    bool trusts_clocks;
+    const char *target;
+    const char *runs;
+    double fail_over; /* a share; 0 for none */
     const char *address;
+    int64_t interval_ns;
+    bool is_once;
+    struct ship_options ship;
 };
 
 struct command {
@@ -68,6 +89,24 @@ int command_doctor(struct arguments *arguments);
 int command_import(struct arguments *arguments);
 int command_serve(struct arguments *arguments);
 int command_view(struct arguments *arguments);
+int command_diff(struct arguments *arguments);
+int command_top(struct arguments *arguments);
+int command_merge(struct arguments *arguments);
+int command_ship(struct arguments *arguments);
+
+/* `stages` and `hops` with --clickhouse. */
+int command_remote_view(struct arguments *arguments);
+
+/* The SOURCE operands, as the arguments want them read. */
+int arguments_add_sources(const struct arguments *arguments, struct sources *sources, char **paths,
+                          size_t count);
+
+/* Opens a view of the trace, with --since and --until resolved into `options`. */
+void arguments_open_view(const struct arguments *arguments, struct view *view, struct trace *trace,
+                         struct view_options *options, struct output *output);
+
+/* Fails if --out is one of the sources, or a database. */
+int arguments_check_out(const struct arguments *arguments, const struct sources *sources);
 
 /* `argv` starts with the command's name. Returns 0 or EXIT_USAGE. */
 int arguments_parse(struct arguments *arguments, int argc, char **argv);

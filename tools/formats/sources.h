@@ -19,6 +19,7 @@ struct sources {
     ARRAY(struct source_file) files;
     const struct progress *progress;
     void (*warn)(const char *message);
+    bool trusts_clocks;
     int64_t entries; /* how many were written */
     int64_t skipped_lines;
 };

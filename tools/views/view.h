@@ -16,6 +16,8 @@ struct view_options {
     const char *sql;
     const char *show;  /* one of the view's tables, or NULL */
     const char *names; /* of spans, with commas between, or NULL */
+    const char *from;  /* events that bound what is measured of each request, or NULL */
+    const char *to;
     size_t warmup;
     const struct progress *progress;
     void (*warn)(const char *message);

@@ -1,0 +1,1 @@
+-- Rows after a position.

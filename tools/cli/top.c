@@ -1,0 +1,7 @@
+/* The top command. */
+#include "tools/cli/command.h"
+
+int command_top(struct arguments *arguments)
+{
+    return usage_error(arguments->command, "this is not built yet");
+}

@@ -1,0 +1,6 @@
+/* export --to perfetto. */
+#pragma once
+
+#include "tools/views/view.h"
+
+view_function export_perfetto;
