@@ -1,7 +1,107 @@
-/* The ship command. */
+/* The ship command: checks what it is asked, and hands over to the destination's shipper. */
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "proto/clock.h"
+#include "storage/failure.h"
 #include "tools/cli/command.h"
+#include "tools/cli/console.h"
+
+#define GIVE_UP_NS (60 * HT_SECOND)
+
+__attribute__((weak)) int ship_otlp(const struct shipment *shipment)
+{
+    return fail(ENOSYS, "%s: this is not built yet", shipment->trace_path);
+}
+
+__attribute__((weak)) int ship_clickhouse(const struct shipment *shipment)
+{
+    return fail(ENOSYS, "%s: this is not built yet", shipment->trace_path);
+}
+
+__attribute__((weak)) int ship_clickhouse_sql(const struct ship_options *options,
+                                              const struct view_options *view, struct buffer *out)
+{
+    (void)view;
+    (void)out;
+    return fail(ENOSYS, "%s: this is not built yet", options->print);
+}
+
+static void say_nothing(const char *message)
+{
+    (void)message;
+}
+
+static int check_usage(const struct arguments *arguments)
+{
+    const struct ship_options *options = &arguments->ship;
+
+    if (options->otlp && (options->database || options->cluster || options->print))
+        return fail(EDOM, "--database, --cluster and --print are for ClickHouse, not for --otlp");
+    if (options->print)
+        return 0;
+    if (!options->otlp == !options->clickhouse)
+        return fail(EDOM, "give one destination, as --otlp URL or --clickhouse URL");
+    if (arguments->operand_count != 1)
+        return fail(EDOM, "give one trace");
+    if (options->clickhouse && arguments->view.pairs.count)
+        return fail(EDOM, "ClickHouse pairs events when it is asked, so give --pair to `stages`");
+    return 0;
+}
+
+static int print_sql(const struct arguments *arguments)
+{
+    struct output output;
+    int error = output_open(&output, NULL, FORMAT_TABLE);
+    int close_error;
+
+    if (error)
+        return error;
+    error = ship_clickhouse_sql(&arguments->ship, &arguments->view, &output.pending);
+    close_error = output_close(&output, !error);
+    return error ? error : close_error;
+}
+
+static int ship(struct arguments *arguments)
+{
+    CLEANUP(credentials_free) struct credentials credentials = {0};
+    struct ship_options *options = &arguments->ship;
+    const char *path = arguments->operands[0];
+    struct shipment shipment = {path, options, &arguments->view, &credentials,
+                                arguments->quiet ? say_nothing : console_notice};
+    int error = credentials_read(&credentials, options->credentials_path);
+    sigset_t signals;
+
+    if (error)
+        return error;
+    if (access(path, R_OK) < 0)
+        return fail_errno("%s", path);
+    if (!is_database_file(path))
+        return fail(EINVAL, "%s: not a trace; `hoptrace import` makes one of JSON Lines", path);
+    if (!options->give_up_ns && !options->follows)
+        options->give_up_ns = GIVE_UP_NS;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    error = options->otlp ? ship_otlp(&shipment) : ship_clickhouse(&shipment);
+    if (error != -EINTR)
+        return error;
+    return options->follows ? 0 : fail(EINTR, "interrupted; the same command sends the rest");
+}
 
 int command_ship(struct arguments *arguments)
 {
-    return usage_error(arguments->command, "this is not built yet");
+    int error = check_usage(arguments);
+
+    arguments->view.filter = (struct query_filter){.since_ns = INT64_MIN, .until_ns = INT64_MAX};
+    arguments->view.progress = &console_progress;
+    arguments->view.warn = console_warn;
+    if (!error)
+        error = arguments->ship.print ? print_sql(arguments) : ship(arguments);
+    if (error == -EDOM)
+        return usage_error(arguments->command, "%s", failure_message());
+    return console_outcome(error);
 }
