@@ -10,7 +10,7 @@ tool_sources = files(
     'views/info.c', 'views/loaders.c', 'views/loaders_gather.c', 'views/loaders_judge.c',
     'views/pool_lines.c', 'views/pools.c', 'views/ranking.c', 'views/report.c',
     'views/report_timelines.c', 'views/rtf.c', 'views/spans.c', 'views/sql.c',
-    'views/stages.c', 'views/tables.c', 'views/timeline.c', 'views/totals.c',
+    'views/stages.c', 'views/stretch.c', 'views/tables.c', 'views/timeline.c', 'views/totals.c',
     'views/unfinished.c', 'views/videos.c', 'views/view.c', 'views/workload.c',
     'views/workload_fields.c', 'views/workload_gather.c', 'views/workload_requests.c')
 foreach folder : ['align', 'diff', 'formats/otlp', 'formats/perfetto', 'net/clickhouse', 'top']

@@ -36,52 +36,33 @@ static void prune(struct ranking *ranking)
     }
 }
 
-static bool passes_stage(const struct view *view, const struct request *request)
-{
-    bool passes = !view->stage;
-
-    for (size_t i = 0; !passes && i < request->event_count; i++)
-        passes = trace_shape(view->trace, request->events[i].shape)->stage == view->stage;
-    for (size_t i = 0; !passes && i < request->span_count; i++)
-        passes = trace_shape(view->trace, request->spans[i].shape)->stage == view->stage;
-    return passes;
-}
-
 bool ranking_take(struct ranking *ranking, struct view *view, const struct request *request)
 {
-    const struct occurrence_list *list;
-    bool has_lifecycle = view->trace->runs.at[request->run].has_lifecycle;
-    bool taken = false;
+    struct stretches *stretches = &ranking->stretches;
 
-    if (!passes_stage(view, request))
-        return false;
-    list = pairing_occurrences(view->pairing, request);
-    for (size_t i = 0; i < list->count; i++) {
-        const struct occurrence *occurrence = &list->at[i];
-        struct ranked_request ranked = {
-            .start_ns = occurrence->start_ns,
-            .duration_ns = occurrence->end_ns - occurrence->start_ns,
-            .name_offset = ranking->names.count,
-            .name_bytes = (uint32_t)request->name.bytes,
-            .run = request->run,
-            .occurrence = (uint32_t)i + 1,
-            .events = (uint32_t)occurrence->events,
-            .spans = (uint32_t)occurrence->spans,
-            .complete = !occurrence->lacks_rows &&
-                        (!has_lifecycle || (occurrence->admitted && occurrence->answered))};
+    stretches->view = view;
+    stretches_find(stretches, request);
+    for (size_t i = 0; i < stretches->count; i++) {
+        const struct stretch *stretch = &stretches->at[i];
 
-        if (!view_wants_time(view, ranked.start_ns))
-            continue;
-        taken = true;
-        if (ranked.complete)
-            samples_add(&ranking->complete_durations, (double)ranked.duration_ns);
-        ranking->incomplete += !ranked.complete;
+        *array_push(&ranking->requests) =
+            (struct ranked_request){.start_ns = stretch->from.time_ns,
+                                    .duration_ns = stretch_ns(stretch),
+                                    .name_offset = ranking->names.count,
+                                    .name_bytes = (uint32_t)request->name.bytes,
+                                    .run = request->run,
+                                    .occurrence = stretch->number,
+                                    .events = (uint32_t)stretch->occurrence->events,
+                                    .spans = (uint32_t)stretch->occurrence->spans,
+                                    .complete = stretch->is_complete};
         buffer_add(&ranking->names, request->name);
-        *array_push(&ranking->requests) = ranked;
+        if (stretch->is_complete)
+            samples_add(&ranking->complete_durations, (double)stretch_ns(stretch));
+        ranking->incomplete += !stretch->is_complete;
         if (ranking->limit && ranking->requests.count / 2 >= ranking->limit + PRUNE_SLACK)
             prune(ranking);
     }
-    return taken;
+    return stretches->count;
 }
 
 int ranking_render(struct ranking *ranking, struct view *view, const struct sheet_style *style)
@@ -111,6 +92,7 @@ void ranking_free(struct ranking *ranking)
 {
     array_free(&ranking->requests);
     buffer_free(&ranking->names);
+    stretches_free(&ranking->stretches);
     samples_free(&ranking->complete_durations);
 }
 
@@ -130,11 +112,12 @@ static int take_request(const struct request *request, void *context)
 int view_requests(struct view *view)
 {
     struct visit visit = {.ranking.limit = view->options->limit, .view = view};
-    struct request_query query = view_query(view);
-    int error;
+    int error = stretches_init(&visit.ranking.stretches, view);
+    struct request_query query = stretches_query(&visit.ranking.stretches);
 
-    query.with_spans = true;
-    error = view_visit(view, &query, take_request, &visit);
+    if (!error)
+        error = view_visit(view, &query, take_request, &visit);
+    stretches_warn(&visit.ranking.stretches);
     if (!error)
         error = ranking_render(&visit.ranking, view,
                                &(struct sheet_style){.limit = view->options->limit});

@@ -1,7 +1,7 @@
 /* Requests ranked by their end-to-end time. */
 #pragma once
 
-#include "tools/views/view.h"
+#include "tools/views/stretch.h"
 
 struct ranked_request {
     int64_t start_ns;
@@ -16,7 +16,8 @@ struct ranked_request {
 };
 
 struct ranking {
-    size_t limit; /* 0 keeps all */
+    size_t limit;               /* 0 keeps all */
+    struct stretches stretches; /* left all zeros, they go end to end */
     ARRAY(struct ranked_request) requests;
     struct buffer names;
     struct samples complete_durations;
