@@ -68,7 +68,9 @@ struct arguments {
     double fail_over; /* a share; 0 for none */
     const char *address;
     int64_t interval_ns;
+    int64_t window_ns;
     bool is_once;
+    bool compresses;
     struct ship_options ship;
 };
 

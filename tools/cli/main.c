@@ -29,7 +29,7 @@ static const struct command commands[] = {
      "before.db after.db --fail-over 10%",
      BREAKDOWN | TAKES_PAIRS | TAKES_STRETCH | TAKES_COMPARISON, command_diff, NULL},
     {"top", "TRACE", "Watch a live trace: rates, latencies, gauges and what each worker is doing",
-     "trace.db", TAKES_SCREEN | TAKES_PAIRS, command_top, NULL},
+     "trace.db", TAKES_SCREEN | TAKES_PAIRS | TAKES_GROUPS, command_top, NULL},
     {"requests", "SOURCE...", "Requests, slowest first", "trace.db --limit 10",
      VIEW | TAKES_LIMIT | TAKES_STRETCH, command_view, view_requests},
     {"timeline", "SOURCE... --request ID", "One request's events and spans, as a waterfall",

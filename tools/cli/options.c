@@ -224,6 +224,8 @@ const struct option_row option_rows[] = {
      SETS(set_flag, view.without_timelines)},
     {"interval", "DURATION", "how often to refresh (1s)", TAKES_SCREEN,
      SETS(set_duration, interval_ns)},
+    {"window", "DURATION", "how far back rates and percentiles reach (10s)", TAKES_SCREEN,
+     SETS(set_duration, window_ns)},
     {"once", NULL, "print one screen as text", TAKES_SCREEN, SETS(set_flag, is_once)},
 
     {"otlp", "URL", "send to this OTLP/HTTP endpoint", TAKES_SHIPPING, SETS(set_string, ship.otlp),
@@ -232,6 +234,9 @@ const struct option_row option_rows[] = {
      SETS(set_string, ship.clickhouse), .is_once = true},
     {"follow", NULL, "go on sending what the trace gains, until stopped", TAKES_SHIPPING,
      SETS(set_flag, ship.follows)},
+    {"interval", "DURATION", "with --follow, the time between batches", TAKES_SHIPPING,
+     SETS(set_duration, interval_ns)},
+    {"gzip", NULL, "compress what is sent", TAKES_SHIPPING, SETS(set_flag, compresses)},
     {"state", "PATH", "the file that notes what has been sent (beside the trace)", TAKES_SHIPPING,
      SETS(set_string, ship.state_path)},
     {"give-up", "DURATION", "stop retrying after this long", TAKES_SHIPPING,

@@ -67,9 +67,8 @@ static void add_group_value(struct buffer *out, const struct view *view,
     }
 }
 
-static void find_groups(struct view *view)
+void view_name_groups(struct view *view)
 {
-    CLEANUP(buffer_free) struct buffer value = {0};
     const char *by = view->options->by;
     bool is_taken = strlen(by) > 3 && strcmp(by + strlen(by) - 3, "_ms") == 0;
 
@@ -78,6 +77,14 @@ static void find_groups(struct view *view)
     buffer_printf(&view->group_column, "%s%s", is_taken ? "label_" : "", by);
     buffer_printf(&view->source_group_column, "src_%s", buffer_string(&view->group_column));
     buffer_string(&view->source_group_column);
+}
+
+static void find_groups(struct view *view)
+{
+    CLEANUP(buffer_free) struct buffer value = {0};
+    const char *by = view->options->by;
+
+    view_name_groups(view);
     array_extend(&view->groups, view->trace->processes.count);
     for (size_t i = 1; i < view->trace->processes.count; i++) {
         value.count = 0;

@@ -50,6 +50,9 @@ void view_init(struct view *view, struct trace *trace, const struct view_options
                struct output *output);
 void view_free(struct view *view);
 
+/* Names the columns of --by; only a view without a trace need call it. */
+void view_name_groups(struct view *view);
+
 void view_warn(const struct view *view, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
