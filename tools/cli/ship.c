@@ -45,6 +45,8 @@ static int check_usage(const struct arguments *arguments)
         return fail(EDOM, "give one destination, as --otlp URL or --clickhouse URL");
     if (arguments->operand_count != 1)
         return fail(EDOM, "give one trace");
+    if (arguments->interval_ns && !options->follows)
+        return fail(EDOM, "--interval goes with --follow");
     if (options->clickhouse && arguments->view.pairs.count)
         return fail(EDOM, "ClickHouse pairs events when it is asked, so give --pair to `stages`");
     return 0;
@@ -79,6 +81,8 @@ static int ship(struct arguments *arguments)
         return fail_errno("%s", path);
     if (!is_database_file(path))
         return fail(EINVAL, "%s: not a trace; `hoptrace import` makes one of JSON Lines", path);
+    options->interval_ns = arguments->interval_ns;
+    options->compresses = arguments->compresses;
     if (!options->give_up_ns && !options->follows)
         options->give_up_ns = GIVE_UP_NS;
     sigemptyset(&signals);

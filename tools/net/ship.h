@@ -15,7 +15,9 @@ struct ship_options {
     const char *cluster;
     const char *print;
     int64_t give_up_ns;
+    int64_t interval_ns;
     bool follows;
+    bool compresses;
 };
 
 /* What a shipper is given. SIGINT and SIGTERM are blocked, so it asks client_is_stopping(). */
