@@ -201,3 +201,22 @@ struct text scan_request_of_span(struct trace *trace, int64_t span, struct buffe
         buffer_add(scratch, column_text(row, 0));
     return scratch->count ? buffer_text(scratch) : NO_TEXT;
 }
+
+#define CHOSEN(choice) SQL_CHOOSE_ENTRIES SQL_ALL_ENTRIES choice
+
+int scan_loose_events(struct trace *trace, entry_visitor *visit, void *context)
+{
+    return visit_rows(
+        trace,
+        database_query(trace->database, CHOSEN(SQL_ONLY_LOOSE_EVENTS), PARAMETERS(STRING(NO_TEXT))),
+        visit, context);
+}
+
+int scan_spans_by_start(struct trace *trace, struct text request, entry_visitor *visit,
+                        void *context)
+{
+    return visit_rows(trace,
+                      database_query(trace->database, CHOSEN(SQL_ONLY_SPANS_OUTERMOST_FIRST),
+                                     PARAMETERS(STRING(request))),
+                      visit, context);
+}

@@ -44,3 +44,10 @@ int scan_later(struct trace *trace, struct later_rows rows, entry_visitor *visit
 
 /* Absent if it has none. The text is in scratch. */
 struct text scan_request_of_span(struct trace *trace, int64_t span, struct buffer *scratch);
+
+/* The events that belong to no request. */
+int scan_loose_events(struct trace *trace, entry_visitor *visit, void *context);
+
+/* Oldest first, and of those that start together the longest first. */
+int scan_spans_by_start(struct trace *trace, struct text request, entry_visitor *visit,
+                        void *context);

@@ -233,6 +233,15 @@ void trace_run_extent(const struct trace *trace, uint32_t run, int64_t *start_ns
     }
 }
 
+bool trace_has_several_hosts(const struct trace *trace)
+{
+    for (size_t i = 2; i < trace->recordings.count; i++) {
+        if (!text_equals(trace->recordings.at[i].host, trace->recordings.at[1].host))
+            return true;
+    }
+    return false;
+}
+
 bool trace_has_request(struct trace *trace, struct text name)
 {
     return database_run(trace->database, SQL_HAS_REQUEST, PARAMETERS(STRING(name)));

@@ -66,6 +66,7 @@ static inline bool process_is_real(const struct process *process)
 /* Narrows a range of times to those of the run's recordings. */
 void trace_run_extent(const struct trace *trace, uint32_t run, int64_t *start_ns, int64_t *end_ns);
 
+bool trace_has_several_hosts(const struct trace *trace);
 bool trace_has_request(struct trace *trace, struct text name);
 int64_t trace_events_without_request(struct trace *trace, uint32_t run);
 

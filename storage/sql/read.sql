@@ -204,3 +204,13 @@ WHERE ?1 IS NULL OR r.name = ?1 OR b.has_request
 
 -- name: in_time_order
 ORDER BY 2, 1, 3
+
+-- This goes before all_entries, and one of the next two after it.
+-- name: choose_entries
+WITH entry (kind, time_ns, id, shape, thread, request, metadata, amount, items, parent, members) AS (
+
+-- name: only_loose_events
+) SELECT * FROM entry WHERE kind = 0 AND request IS NULL;
+
+-- name: only_spans_outermost_first
+) SELECT * FROM entry WHERE kind = 2 ORDER BY time_ns, amount DESC NULLS FIRST, id;

@@ -80,13 +80,9 @@ static int add_line(struct entry *entry, void *context)
 
 int export_jsonl(struct view *view)
 {
-    const struct trace *trace = view->trace;
-    struct export export = {.view = view};
-
     /* Equal pids on two hosts must not become one process. */
-    for (size_t i = 2; i < trace->recordings.count; i++)
-        export.with_host |=
-            !text_equals(trace->recordings.at[i].host, trace->recordings.at[1].host);
+    struct export export = {view, trace_has_several_hosts(view->trace)};
+
     return scan_entries(
         view->trace, &(struct scan){view->options->filter.request, true, view->options->progress},
         add_line, &export);
