@@ -80,6 +80,15 @@ struct pairing {
     struct occurrence_list occurrences;
 };
 
+bool pairing_built_in(size_t number, struct pair_rule *rule)
+{
+    if (number >= COUNT_OF(built_in_pairs))
+        return false;
+    *rule =
+        (struct pair_rule){text_of(built_in_pairs[number][0]), text_of(built_in_pairs[number][1])};
+    return true;
+}
+
 static bool strip_suffix(struct text name, struct text suffix, struct text *stem)
 {
     if (name.bytes < suffix.bytes)
@@ -88,11 +97,19 @@ static bool strip_suffix(struct text name, struct text suffix, struct text *stem
     return text_equals((struct text){name.at + stem->bytes, suffix.bytes}, suffix);
 }
 
+bool pairing_is_start_end(struct pair_rule rule)
+{
+    struct text open_stem;
+    struct text close_stem;
+
+    return strip_suffix(rule.open, TEXT("_start"), &open_stem) &&
+           strip_suffix(rule.close, TEXT("_end"), &close_stem) &&
+           text_equals(open_stem, close_stem);
+}
+
 static uint32_t find_lane(struct pairing *pairing, uint32_t stage, struct pair_rule rule)
 {
     CLEANUP(buffer_free) struct buffer key = {0};
-    struct text open_stem;
-    struct text close_stem;
     uint32_t number;
 
     buffer_add(&key, rule.open);
@@ -100,11 +117,8 @@ static uint32_t find_lane(struct pairing *pairing, uint32_t stage, struct pair_r
     buffer_add(&key, rule.close);
     number = dictionary_add(&pairing->lane_numbers, stage, buffer_text(&key));
     if (number > pairing->lanes.count) {
-        *array_push(&pairing->lanes) =
-            (struct lane){stage, text_copy(rule.open), text_copy(rule.close),
-                          strip_suffix(rule.open, TEXT("_start"), &open_stem) &&
-                              strip_suffix(rule.close, TEXT("_end"), &close_stem) &&
-                              text_equals(open_stem, close_stem)};
+        *array_push(&pairing->lanes) = (struct lane){
+            stage, text_copy(rule.open), text_copy(rule.close), pairing_is_start_end(rule)};
         array_extend(&pairing->pending, pairing->lanes.count);
     }
     return number - 1;
@@ -137,6 +151,7 @@ static void learn_lanes(struct pairing *pairing, struct role *role, const struct
 {
     struct text name = catalog_text(pairing->catalog, shape->name);
     struct buffer *partner = &pairing->scratch;
+    struct pair_rule rule;
     struct text stem;
     bool is_start = strip_suffix(name, TEXT("_start"), &stem);
 
@@ -149,10 +164,8 @@ static void learn_lanes(struct pairing *pairing, struct role *role, const struct
                    is_start ? (struct pair_rule){name, buffer_text(partner)}
                             : (struct pair_rule){buffer_text(partner), name});
     }
-    for (size_t i = 0; i < COUNT_OF(built_in_pairs); i++)
-        apply_rule(
-            pairing, role, shape,
-            (struct pair_rule){text_of(built_in_pairs[i][0]), text_of(built_in_pairs[i][1])});
+    for (size_t i = 0; pairing_built_in(i, &rule); i++)
+        apply_rule(pairing, role, shape, rule);
     for (size_t i = 0; i < pairing->rule_count; i++)
         apply_rule(pairing, role, shape, pairing->rules[i]);
 }

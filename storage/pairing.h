@@ -9,6 +9,10 @@ struct pair_rule {
     struct text close;
 };
 
+/* The built-in pairs in turn, other than X_start to X_end; false past the last. */
+bool pairing_built_in(size_t number, struct pair_rule *rule);
+bool pairing_is_start_end(struct pair_rule rule);
+
 /* One kind of interval in one stage. */
 struct lane {
     uint32_t stage;

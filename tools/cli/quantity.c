@@ -130,3 +130,12 @@ bool parse_moment(const char *text, struct moment *moment)
     moment->kind = *text == '+' ? MOMENT_AFTER_START : MOMENT_BEFORE_END;
     return parse_duration(text + is_signed, &moment->ns);
 }
+
+int64_t moment_resolve(struct moment moment, int64_t start_ns, int64_t end_ns, int64_t unset)
+{
+    if (moment.kind == MOMENT_AFTER_START)
+        return start_ns + moment.ns;
+    if (moment.kind == MOMENT_BEFORE_END)
+        return end_ns - moment.ns;
+    return moment.kind == MOMENT_ABSOLUTE ? moment.ns : unset;
+}

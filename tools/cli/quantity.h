@@ -22,3 +22,6 @@ struct moment {
 
 /* An ISO 8601 date, seconds or nanoseconds since the epoch, "+5s", or "5m" or "-5m". */
 bool parse_moment(const char *text, struct moment *moment);
+
+/* The time that it stands for, among those from `start_ns` to `end_ns`. */
+int64_t moment_resolve(struct moment moment, int64_t start_ns, int64_t end_ns, int64_t unset);

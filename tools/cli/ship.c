@@ -15,19 +15,6 @@ __attribute__((weak)) int ship_otlp(const struct shipment *shipment)
     return fail(ENOSYS, "%s: this is not built yet", shipment->trace_path);
 }
 
-__attribute__((weak)) int ship_clickhouse(const struct shipment *shipment)
-{
-    return fail(ENOSYS, "%s: this is not built yet", shipment->trace_path);
-}
-
-__attribute__((weak)) int ship_clickhouse_sql(const struct ship_options *options,
-                                              const struct view_options *view, struct buffer *out)
-{
-    (void)view;
-    (void)out;
-    return fail(ENOSYS, "%s: this is not built yet", options->print);
-}
-
 static void say_nothing(const char *message)
 {
     (void)message;

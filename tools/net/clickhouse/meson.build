@@ -1,1 +1,7 @@
-tool_sources += files()
+tool_sources += files('breakdowns.c', 'rows.c', 'schema.c', 'server.c', 'ship.c', 'statement.c',
+                      'view.c')
+tool_sources += custom_target(
+    input: files('breakdowns.sql', 'schema.sql', 'survey.sql'),
+    output: 'sql.h',
+    command: [find_program('python3'), files('../../../storage/embed_sql.py'), '@OUTPUT@',
+              '@INPUT@'])

@@ -1,0 +1,35 @@
+/* Encodes what a trace holds as RowBinary, in the columns of schema.sql. */
+#pragma once
+
+#include "storage/feed.h"
+#include "tools/net/clickhouse/schema.h"
+
+/* The causes of losses that only ClickHouse has. */
+extern const char *const unshipped_causes[FEED_KINDS];
+#define SKIPPED_LINES_CAUSE "skipped_lines"
+
+/* Columns that many rows share, encoded once for a snapshot. */
+struct shared_columns {
+    struct slice first, second;
+};
+
+/* All zeros is an empty batch. */
+struct rows {
+    struct buffer tables[TABLE_COUNT];
+    int64_t counts[TABLE_COUNT];
+
+    const struct trace *trace;
+    uint64_t trace_key;
+    struct buffer shared;
+    ARRAY(struct shared_columns) shapes;
+    ARRAY(struct shared_columns) threads;
+    struct dictionary described; /* hashes of the last snapshot's runs, processes and losses */
+};
+
+/* Empties the batch, and returns what adds the feed's rows of this snapshot to it. */
+struct feed_visit rows_begin(struct rows *rows, const struct trace *trace, uint64_t trace_key);
+
+/* Adds the runs, processes and losses that differ from the last snapshot's. */
+void rows_describe(struct rows *rows, const int64_t missed[FEED_KINDS], int64_t shipped_ns);
+size_t rows_bytes(const struct rows *rows);
+void rows_free(struct rows *rows);

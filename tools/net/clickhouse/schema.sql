@@ -1,0 +1,135 @@
+-- The tables. `ship` fills in what stands in braces, and reads a column from each indented line.
+
+-- name: create_database
+CREATE DATABASE IF NOT EXISTS {database}
+
+-- A row that is sent again has the same key, and replaces itself.
+-- name: create_events
+CREATE TABLE IF NOT EXISTS {database}.events{local} (
+    run_id String,
+    request_id String,
+    stage String,
+    event_name String,
+    hop_kind Enum8('none' = 0, 'payload' = 1, 'stream_chunk' = 2),
+    hop_side Enum8('none' = 0, 'sent' = 1, 'received' = 2),
+    hop_peer String,
+    host String,
+    pid Int64,
+    tid Int64,
+    process UInt64,
+    trace UInt64,
+    id Int64,
+    timestamp_ns Int64,
+    chunk_id Nullable(Int64),
+    metadata String
+) ENGINE = ReplacingMergeTree
+PARTITION BY toDate(toUInt16(intDiv(timestamp_ns, 86400000000000)))
+ORDER BY (run_id, request_id, timestamp_ns, trace, id)
+
+-- A finished span replaces the open one, in whichever order they come.
+-- name: create_spans
+CREATE TABLE IF NOT EXISTS {database}.spans{local} (
+    run_id String,
+    request_id String,
+    stage String,
+    name String,
+    device String,
+    host String,
+    pid Int64,
+    tid Int64,
+    process UInt64,
+    trace UInt64,
+    id Int64,
+    start_ns Int64,
+    duration_ns Nullable(Int64),
+    finished UInt8,
+    items Nullable(Int64),
+    parent_id Nullable(Int64),
+    request_ids Array(String),
+    metadata String
+) ENGINE = ReplacingMergeTree(finished)
+PARTITION BY toDate(toUInt16(intDiv(start_ns, 86400000000000)))
+ORDER BY (run_id, request_id, start_ns, trace, id)
+
+-- name: create_gauges
+CREATE TABLE IF NOT EXISTS {database}.gauges{local} (
+    run_id String,
+    request_id String,
+    stage String,
+    name String,
+    host String,
+    pid Int64,
+    tid Int64,
+    process UInt64,
+    trace UInt64,
+    id Int64,
+    timestamp_ns Int64,
+    value Float64,
+    metadata String
+) ENGINE = ReplacingMergeTree
+PARTITION BY toDate(toUInt16(intDiv(timestamp_ns, 86400000000000)))
+ORDER BY (run_id, name, timestamp_ns, trace, id)
+
+-- In the next three, the row that was shipped last holds.
+-- name: create_processes
+CREATE TABLE IF NOT EXISTS {database}.processes{local} (
+    trace UInt64,
+    process UInt64,
+    run_id String,
+    host String,
+    pid Nullable(Int64),
+    ppid Nullable(Int64),
+    command String,
+    labels String,
+    label_names Array(String),
+    label_values Array(String),
+    started_ns Nullable(Int64),
+    ended_ns Nullable(Int64),
+    stored Int64,
+    dropped Nullable(Int64),
+    expired Int64,
+    shipped_ns Int64
+) ENGINE = ReplacingMergeTree(shipped_ns)
+ORDER BY (trace, process)
+
+-- name: create_losses
+CREATE TABLE IF NOT EXISTS {database}.losses{local} (
+    trace UInt64,
+    recording UInt64,
+    cause String,
+    run_id String,
+    host String,
+    count Nullable(Int64),
+    shipped_ns Int64
+) ENGINE = ReplacingMergeTree(shipped_ns)
+ORDER BY (trace, recording, cause)
+
+-- name: create_runs
+CREATE TABLE IF NOT EXISTS {database}.runs{local} (
+    trace UInt64,
+    recording UInt64,
+    run_id String,
+    host String,
+    started_ns Nullable(Int64),
+    ended_ns Nullable(Int64),
+    abandoned UInt8,
+    shipped_ns Int64
+) ENGINE = ReplacingMergeTree(shipped_ns)
+ORDER BY (trace, recording)
+
+-- name: create_distributed
+CREATE TABLE IF NOT EXISTS {database}.{table} AS {database}.{table}_local
+ENGINE = Distributed({cluster}, {database_name}, '{table}_local', {shard})
+
+-- Rows without a request would otherwise all go to one shard.
+-- name: shard_by_request
+if(empty(request_id), process, cityHash64(request_id))
+
+-- name: insert
+INSERT INTO {database}.{table} ({columns}) FORMAT RowBinary
+
+-- name: server_version
+SELECT toInt64(splitByChar('.', version())[1])
+
+-- name: count_runs_of_trace
+SELECT toInt64(count()) FROM {database}.runs WHERE trace = toUInt64({trace})
