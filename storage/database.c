@@ -293,6 +293,30 @@ int database_open(struct database **result, const char *path, enum database_mode
     return 0;
 }
 
+int database_duplicate(struct database **result, struct database *source)
+{
+    struct database *copy;
+    sqlite3_backup *backup;
+    int error = database_open(&copy, NULL, DATABASE_TEMPORARY);
+
+    if (error)
+        return error;
+    backup = sqlite3_backup_init(copy->connection, "main", source->connection, "main");
+    if (backup)
+        sqlite3_backup_step(backup, -1);
+    if (!backup || sqlite3_backup_finish(backup) != SQLITE_OK) {
+        error = fail(EIO, "%s: cannot make a temporary copy: %s", source->path,
+                     sqlite3_errmsg(copy->connection));
+        database_close(copy);
+        return error;
+    }
+    /* Any damage that is found in it is the source's. */
+    free(copy->path);
+    copy->path = text_copy(text_of(source->path));
+    *result = copy;
+    return 0;
+}
+
 void database_close(struct database *database)
 {
     if (!database)

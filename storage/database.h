@@ -50,6 +50,9 @@ struct parameter {
 
 /* Refuses, untouched, a file that is not a trace of a format that this version knows. */
 int database_open(struct database **result, const char *path, enum database_mode mode);
+
+/* A temporary copy of what the connection sees. */
+int database_duplicate(struct database **result, struct database *source);
 void database_close(struct database *database);
 
 /* Looks through a trace for damage, before anything is written to it. One that is missing passes,

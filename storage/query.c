@@ -95,6 +95,8 @@ int query_prepare(struct trace *trace, const char *sql, const struct query_filte
         filter->until_ns != INT64_MAX) {
         sqlite3_create_function(connection, "wanted", 4, SQLITE_UTF8 | SQLITE_DETERMINISTIC,
                                 (void *)filter, wanted, NULL, NULL);
+        if (trace->clocks.count)
+            database_script(trace->database, SQL_CREATE_FILTERED_CLOCKS);
         if (database_script(trace->database, SQL_CREATE_FILTERED_VIEWS))
             return trace->database->error;
     }

@@ -7,13 +7,16 @@
 #include "storage/spool.h"
 #include "storage/sql.h"
 
-static struct text keep(struct trace *trace, sqlite3_stmt *row, int column)
+static struct text keep_text(struct trace *trace, struct text text)
 {
-    struct text text = column_text(row, column);
-
     if (text.at)
         text.at = *array_push(&trace->strings) = text_copy(text);
     return text;
+}
+
+static struct text keep(struct trace *trace, sqlite3_stmt *row, int column)
+{
+    return keep_text(trace, column_text(row, column));
 }
 
 /* Returns the id if it is one of `count`, and else 0 with the trace marked as damaged. */
@@ -120,6 +123,20 @@ static void read_extent(struct trace *trace, sqlite3_stmt *row)
     trace->long_requests = column_integer(row, 4);
 }
 
+static void read_clocks(struct trace *trace)
+{
+    sqlite3_stmt *row = database_query(trace->database, SQL_READ_CLOCKS, NO_PARAMETERS);
+
+    while (database_step(trace->database, row)) {
+        struct host_clock clock = clock_from_row(trace->database, row);
+
+        clock.run = reference(trace, clock.run, trace->runs.count);
+        clock.host = keep_text(trace, clock.host);
+        clock.reference = keep_text(trace, clock.reference);
+        *array_push(&trace->clocks) = clock;
+    }
+}
+
 static int load(struct trace *trace)
 {
     static const struct {
@@ -137,13 +154,16 @@ static int load(struct trace *trace)
     array_extend(&trace->processes, 1);
     array_extend(&trace->sources, 1);
     /* The transaction stays open, so that every view of a live trace sees the same rows. */
-    database_script(trace->database, SQL_BEGIN_READING);
+    if (!trace->borrows_database)
+        database_script(trace->database, SQL_BEGIN_READING);
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         sqlite3_stmt *row = database_query(trace->database, tables[i].sql, NO_PARAMETERS);
 
         while (database_step(trace->database, row))
             tables[i].read(trace, row);
     }
+    if (clocks_are_stored(trace->database))
+        read_clocks(trace);
     catalog_read(&trace->catalog, trace->database, ALL_IDS, ALL_IDS);
     for (size_t i = 1; i < trace->catalog.threads.count; i++) {
         struct thread *thread = &trace->catalog.threads.at[i];
@@ -154,18 +174,51 @@ static int load(struct trace *trace)
     return trace->database->error;
 }
 
-int trace_adopt(struct trace **result, struct database *database)
+static int read_trace(struct trace **result, struct database *database, bool borrows_database)
 {
     struct trace *trace = allocate_zeroed(sizeof(*trace));
     int error;
 
     trace->database = database;
+    trace->borrows_database = borrows_database;
     error = load(trace);
     if (error)
         trace_close(trace);
     else
         *result = trace;
     return error;
+}
+
+int trace_adopt(struct trace **result, struct database *database)
+{
+    return read_trace(result, database, false);
+}
+
+int trace_borrow(struct trace **result, struct database *database)
+{
+    return read_trace(result, database, true);
+}
+
+int trace_copy_raw(struct trace **result, struct trace *trace)
+{
+    struct database *copy;
+    int error = database_duplicate(&copy, trace->database);
+
+    if (error)
+        return error;
+    database_script(copy, SQL_BEGIN_WRITING);
+    clocks_remove(copy);
+    database_script(copy, SQL_COMMIT);
+    return trace_adopt(result, copy);
+}
+
+bool trace_is_corrected(const struct trace *trace)
+{
+    for (size_t i = 0; i < trace->clocks.count; i++) {
+        if (correction_moves(&trace->clocks.at[i].correction))
+            return true;
+    }
+    return false;
 }
 
 int trace_open(struct trace **result, const char *path)
@@ -197,7 +250,8 @@ void trace_close(struct trace *trace)
 {
     if (!trace)
         return;
-    database_close(trace->database);
+    if (!trace->borrows_database)
+        database_close(trace->database);
     catalog_free(&trace->catalog);
     for (size_t i = 0; i < trace->strings.count; i++)
         free(trace->strings.at[i]);
@@ -209,6 +263,7 @@ void trace_close(struct trace *trace)
     array_free(&trace->process_numbers);
     array_free(&trace->sources);
     array_free(&trace->losses);
+    array_free(&trace->clocks);
     array_free(&trace->strings);
     free(trace);
 }

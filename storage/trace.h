@@ -1,6 +1,7 @@
 /* A trace opened for reading: one snapshot, with its small tables in memory. */
 #pragma once
 
+#include "storage/clocks.h"
 #include "storage/origin.h"
 #include "storage/requests.h"
 #include "storage/spool_lock.h"
@@ -21,7 +22,8 @@ struct trace {
     ARRAY(uint32_t) process_numbers;    /* by the id in the file */
     ARRAY(struct source) sources;       /* by id */
     ARRAY(struct loss) losses;
-    int64_t earliest_ns; /* HT_NO_VALUE if it is empty */
+    ARRAY(struct host_clock) clocks; /* by run and host; none unless it has merged several hosts */
+    int64_t earliest_ns;             /* HT_NO_VALUE if it is empty */
     int64_t latest_ns;
     int64_t last_span;
     int64_t expired_until_ns; /* HT_NO_VALUE if nothing has */
@@ -29,13 +31,23 @@ struct trace {
     enum spool_state spool;
     int64_t waiting_bytes; /* in a live spool, and not yet loaded */
     ARRAY(char *) strings;
+    bool borrows_database;
 };
 
 int trace_open(struct trace **result, const char *path);
 
 /* Takes over the connection, even on failure. */
 int trace_adopt(struct trace **result, struct database *database);
+
+/* Reads within the connection's open transaction, and leaves the connection to its owner. */
+int trace_borrow(struct trace **result, struct database *database);
+
+/* A temporary copy with the stamps as they were recorded, and no pairs for the SQL views. */
+int trace_copy_raw(struct trace **result, struct trace *trace);
 void trace_close(struct trace *trace);
+
+/* Whether aligning clocks has changed any of its stamps. */
+bool trace_is_corrected(const struct trace *trace);
 
 static inline const struct process *trace_process(const struct trace *trace, uint32_t thread)
 {

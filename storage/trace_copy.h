@@ -6,10 +6,11 @@
 
 struct copy_counts {
     int64_t copied;
-    int64_t known; /* the other trace had them already */
+    int64_t known;      /* the other trace had them already */
+    bool has_grown_run; /* and it had part of a recording */
 };
 
-/* Brings losses and skipped lines along. A recording or imported file that the writer's trace has
- * is left out, and if it has only part of one, that is a failure. */
+/* Adds the rows that the writer's trace lacks, with their raw stamps, and brings losses and skipped
+ * lines along. The writer's trace is left with raw stamps too. */
 int trace_copy(struct trace *trace, struct writer *writer, const struct progress *progress,
                struct copy_counts *counts);

@@ -76,6 +76,7 @@ struct database *writer_release(struct writer *writer)
     settler_free(writer->settler);
     id_pool_free(&writer->thread_ids);
     id_pool_free(&writer->process_ids);
+    holdings_free(&writer->holdings);
     array_free(&writer->recordings);
     array_free(&writer->runs);
     array_free(&writer->tallies);
@@ -197,6 +198,35 @@ void writer_settle(struct writer *writer, const struct progress *progress)
         settler_settle_quiet(writer->settler, INT64_MAX, progress);
     else
         settler_settle_since(writer->settler, writer->first_chunk, progress);
+}
+
+bool writer_has_several_hosts(struct writer *writer)
+{
+    return database_run(writer_transaction(writer), SQL_COUNT_HOSTS, NO_PARAMETERS) > 1;
+}
+
+int writer_read(struct writer *writer, struct trace **trace)
+{
+    writer_flush(writer);
+    writer_book_tallies(writer);
+    return trace_borrow(trace, writer->database);
+}
+
+int writer_store_clocks(struct writer *writer, const struct host_clock *clocks, size_t count)
+{
+    writer_flush(writer);
+    writer_book_tallies(writer);
+    holdings_free(&writer->holdings);
+    if (clocks_store(writer->database, clocks, count))
+        writer->first_chunk = 0;
+    return writer->database->error;
+}
+
+int writer_remove_clocks(struct writer *writer)
+{
+    if (clocks_remove(writer_transaction(writer)))
+        writer->first_chunk = 0;
+    return writer->database->error;
 }
 
 int writer_finish(struct writer *writer, int64_t ended_ns, bool with_pairing,

@@ -1,6 +1,7 @@
 /* The one writer of traces; the loader, import and merge all enter here. */
 #pragma once
 
+#include "storage/clocks.h"
 #include "storage/database.h"
 #include "storage/entry.h"
 #include "storage/journal.h"
@@ -12,6 +13,7 @@ enum writer_mode {
     WRITER_TEMPORARY, /* the same, into a file that goes with its connection */
 };
 
+struct trace;
 struct writer;
 
 /* A failure sticks: later calls do nothing, and the next that returns int reports it. */
@@ -61,8 +63,15 @@ void writer_find_sources(struct writer *writer, int64_t first_hash, struct known
 /* No longer counts that file's cut last line as skipped. */
 void writer_forget_cut_line(struct writer *writer, int64_t source);
 
-/* The rows, stored and expired, of the trace's own copy of a recording, or HT_NO_VALUE. */
-int64_t writer_count_same_recording(struct writer *writer, const struct recording *recording);
+bool writer_has_several_hosts(struct writer *writer);
+
+/* Opens what has been written so far, committed or not. Close it before the writer. */
+int writer_read(struct writer *writer, struct trace **trace);
+
+/* Corrects the stamps; only finishing may follow. To add rows, first remove the clocks, which
+ * brings the raw stamps back. */
+int writer_store_clocks(struct writer *writer, const struct host_clock *clocks, size_t count);
+int writer_remove_clocks(struct writer *writer);
 
 /* Above every span id so far. */
 int64_t writer_span_base(struct writer *writer);

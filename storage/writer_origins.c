@@ -165,23 +165,6 @@ void writer_forget_cut_line(struct writer *writer, int64_t source)
     database_run(writer->database, SQL_UNCOUNT_CUT_LINE, PARAMETERS(INTEGER(source)));
 }
 
-int64_t writer_count_same_recording(struct writer *writer, const struct recording *recording)
-{
-    struct database *database = writer_transaction(writer);
-    int64_t rows = HT_NO_VALUE;
-    sqlite3_stmt *row;
-
-    /* The rows may have come from an earlier source of this same transaction. */
-    writer_flush(writer);
-    writer_book_tallies(writer);
-    row = database_query(database, SQL_COUNT_SAME_RECORDING,
-                         PARAMETERS(STRING(recording->run_name), STRING(recording->host),
-                                    INTEGER(recording->started_ns), STRING(recording->channel)));
-    while (database_step(database, row))
-        rows = column_integer(row, 0);
-    return rows;
-}
-
 void writer_book_tallies(struct writer *writer)
 {
     struct database *database = writer_transaction(writer);

@@ -3,6 +3,7 @@
 
 #include "storage/chunk.h"
 #include "storage/expiry.h"
+#include "storage/holdings.h"
 #include "storage/journal.h"
 #include "storage/settler.h"
 #include "storage/shapes.h"
@@ -39,7 +40,8 @@ struct writer {
     struct expiry expiry;
     struct id_pool thread_ids;
     struct id_pool process_ids;
-    int64_t first_chunk;
+    int64_t first_chunk; /* whose requests are yet to be paired; 0 for all */
+    struct holdings holdings;
 
     ARRAY(int64_t) recordings;
     ARRAY(struct run_state) runs; /* by id */

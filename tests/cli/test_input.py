@@ -121,11 +121,11 @@ def test_a_trace_and_its_copy_count_once():
     assert view("spans", "trace.db", "copy.db") == view("spans", "trace.db")
 
 
-def test_a_trace_that_overlaps_in_part_is_refused():
+def test_a_trace_that_overlaps_in_part_adds_the_rest():
     cli("import", write_events(EVENTS[:2], "a"), write_events(EVENTS[2:4], "b"), "-o", "both.db")
     cli("import", "a")
-    assert "part of it has been read already" in cli("import", "both.db", status=1).stderr
-    assert stored() == 2
+    assert "some of its events were read before" in cli("import", "both.db").stderr
+    assert exported("trace.db") == EVENTS[:4]
 
 
 def test_a_chunk_id_pairs_as_a_number_or_as_text():

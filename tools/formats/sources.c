@@ -11,6 +11,8 @@
 #include "storage/failure.h"
 #include "storage/spool.h"
 #include "storage/trace_copy.h"
+#include "tools/align/align.h"
+#include "tools/align/findings.h"
 #include "tools/formats/jsonl_import.h"
 #include "tools/formats/parts.h"
 
@@ -186,8 +188,11 @@ static int copy_trace(struct sources *sources, const struct source_file *file,
         return file->is_part && access(path, F_OK) < 0 ? 0 : error;
     error = trace_copy(trace, writer, sources->progress, &counts);
     sources->entries += counts.copied;
-    if (!error && counts.known)
-        warn_about(sources, path, counts.copied ? "some of its runs" : "its events",
+    if (!error && counts.known && !sources->expects_repeats)
+        warn_about(sources, path,
+                   !counts.copied         ? "its events"
+                   : counts.has_grown_run ? "some of its events"
+                                          : "some of its runs",
                    " were read before, and are not added again");
     trace_close(trace);
     return error;
@@ -218,7 +223,7 @@ int sources_write(struct sources *sources, struct writer *writer)
     struct importer importer = {
         .writer = writer, .progress = sources->progress, .warn = sources->warn};
     bool has_trace = false;
-    int error = 0;
+    int error = writer_remove_clocks(writer);
 
     for (size_t i = 0; i < sources->files.count; i++)
         importer.total_bytes +=
@@ -236,17 +241,44 @@ int sources_write(struct sources *sources, struct writer *writer)
     sources->entries += importer.entries;
     sources->skipped_lines = importer.skipped_lines;
     importer_free(&importer);
+    return error ? error : align_clocks(writer, sources->trusts_clocks, sources->progress);
+}
+
+int sources_store(struct sources *sources, const char *path)
+{
+    bool is_new = access(path, F_OK) < 0;
+    struct writer *writer = NULL;
+    struct spool spool;
+    int error;
+
+    if (sources_include(sources, path))
+        return fail(EEXIST, "%s: is one of the sources; give another -o", path);
+    if (spool_state_of(path) == SPOOL_ABANDONED)
+        return fail(EBUSY, "%s: its collector did not finish it; first run: hoptrace recover %s",
+                    path, path);
+    /* The spool's lock is what keeps a second writer out. */
+    error = spool_open(&spool, path);
+    if (error)
+        return error;
+    error = database_check(path);
+    if (!error)
+        error = writer_open(&writer, path, WRITER_BATCH);
+    if (!error)
+        error = sources_write(sources, writer);
+    if (!error)
+        error = writer_finish(writer, HT_NO_VALUE, true, sources->progress);
+    writer_close(writer);
+    if (error && is_new)
+        unlink(path);
+    spool_close(&spool);
     return error;
 }
 
-int sources_open(struct sources *sources, bool for_sql, struct trace **trace)
+static int open_temporary(struct sources *sources, bool for_sql, struct trace **trace)
 {
     struct writer *writer;
-    int error;
+    int error = writer_open(&writer, NULL, WRITER_TEMPORARY);
 
-    if (sources->files.count == 1 && sources->files.at[0].is_trace)
-        return trace_open(trace, sources->files.at[0].path);
-    error = writer_open(&writer, NULL, WRITER_TEMPORARY);
     if (error)
         return error;
     error = sources_write(sources, writer);
@@ -257,6 +289,29 @@ int sources_open(struct sources *sources, bool for_sql, struct trace **trace)
         return error;
     }
     return trace_adopt(trace, writer_release(writer));
+}
+
+int sources_open(struct sources *sources, bool for_sql, struct trace **trace)
+{
+    struct trace *opened = NULL;
+    int error = 0;
+
+    if (sources->files.count == 1 && sources->files.at[0].is_trace)
+        error = trace_open(&opened, sources->files.at[0].path);
+    if (opened && (sources->trusts_clocks ? trace_is_corrected(opened) : align_is_due(opened))) {
+        trace_close(opened);
+        opened = NULL;
+    }
+    if (!error && !opened)
+        error = open_temporary(sources, for_sql, &opened);
+    if (error)
+        return error;
+    if (!sources->trusts_clocks) {
+        findings_tell_corrections(opened, sources->warn);
+        findings_tell_doubts(opened, sources->warn);
+    }
+    *trace = opened;
+    return 0;
 }
 
 void sources_free(struct sources *sources)

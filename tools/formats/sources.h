@@ -20,7 +20,8 @@ struct sources {
     const struct progress *progress;
     void (*warn)(const char *message);
     bool trusts_clocks;
-    int64_t entries; /* how many were written */
+    bool expects_repeats; /* so a trace that was read before gets no warning */
+    int64_t entries;      /* how many were written */
     int64_t skipped_lines;
 };
 
@@ -31,9 +32,14 @@ bool sources_include(const struct sources *sources, const char *path);
 /* Whether the file begins as an SQLite database does. */
 bool is_database_file(const char *path);
 
+/* Adds what is new, and then aligns the clocks of all that the trace has. */
 int sources_write(struct sources *sources, struct writer *writer);
 
-/* A single trace is opened where it lies; anything else goes into a temporary one, which has the
- * views `requests`, `intervals` and `hops` filled in only if it is `for_sql`. */
+/* The same into the trace at that path, which may be new: all or nothing. */
+int sources_store(struct sources *sources, const char *path);
+
+/* A single trace is opened where it lies, if its stamps are as wanted; anything else goes into a
+ * temporary one, which has the views `requests`, `intervals` and `hops` filled in only if it is
+ * `for_sql`. */
 int sources_open(struct sources *sources, bool for_sql, struct trace **trace);
 void sources_free(struct sources *sources);

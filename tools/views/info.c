@@ -1,4 +1,5 @@
 /* The view of a trace's runs, processes, counts and losses. */
+#include "tools/views/tables.h"
 #include "tools/views/totals.h"
 
 static int list_runs(struct view *view, const struct sheet_style *style)
@@ -23,6 +24,39 @@ static int list_runs(struct view *view, const struct sheet_style *style)
                           cell_text(recording->clock),
                           cell_duration(retention.age_ns ? (double)retention.age_ns : NAN),
                           cell_integer(retention.max_bytes ? retention.max_bytes : HT_NO_VALUE)});
+    }
+    return sheet_end(&sheet);
+}
+
+static struct cell cell_known_duration(int64_t ns)
+{
+    return cell_duration(ns == HT_NO_VALUE ? NAN : (double)ns);
+}
+
+static int list_clocks(struct view *view, const struct sheet_style *style)
+{
+    static const char *const names[] = {
+        "run_id",    "host",     "status",         "reference",     "hops",          "offset_ms",
+        "drift_ppm", "error_ms", "tight_error_ms", "min_offset_ms", "max_offset_ms", "at_ns"};
+    struct sheet sheet;
+
+    sheet_begin(&sheet, view->output, style, names, COUNT_OF(names));
+    for (size_t i = 0; i < view->trace->clocks.count; i++) {
+        const struct host_clock *clock = &view->trace->clocks.at[i];
+
+        if (!view->run || clock->run == view->run)
+            sheet_add(&sheet,
+                      (struct cell[]){cell_text(view->trace->runs.at[clock->run].name),
+                                      cell_text(clock->host),
+                                      cell_text(text_of(clock_status_name(clock->status))),
+                                      cell_text(clock->reference), cell_integer(clock->hops),
+                                      cell_known_duration(clock->correction.offset_ns),
+                                      cell_figure(view, (double)clock->correction.drift_ppt / 1e6),
+                                      cell_known_duration(clock->error_ns),
+                                      cell_known_duration(clock->tight_error_ns),
+                                      cell_known_duration(clock->min_offset_ns),
+                                      cell_known_duration(clock->max_offset_ns),
+                                      cell_time(clock->correction.at_ns)});
     }
     return sheet_end(&sheet);
 }
@@ -118,16 +152,25 @@ static const struct {
     const char *title;
     int (*list)(struct view *view, const struct sheet_style *style);
     const char *const *table_columns;
+    const char *const *columns_for_hosts; /* instead, in a trace of several */
 } sections[] = {
     {"runs", "Runs", list_runs,
      (const char *const[]){"run_id", "host", "started_ns", "ended_ns", "io", "on_full", "clock",
-                           NULL}},
+                           NULL},
+     NULL},
+    {"clocks", "Clocks", list_clocks,
+     (const char *const[]){"run_id", "host", "status", "reference", "hops", "offset_ms",
+                           "drift_ppm", "error_ms", "tight_error_ms", "min_offset_ms",
+                           "max_offset_ms", NULL},
+     NULL},
     {"processes", "Processes", list_processes,
      (const char *const[]){"run_id", "pid", "events", "spans", "gauges", "dropped", "expired",
-                           "labels", "command", NULL}},
-    {"losses", "Losses", list_losses, NULL},
-    {"sources", "Imported files", list_sources, NULL},
-    {"skipped", "Skipped lines", list_skipped_lines, NULL},
+                           "labels", "command", NULL},
+     (const char *const[]){"run_id", "host", "pid", "events", "spans", "gauges", "dropped",
+                           "expired", "labels", "command", NULL}},
+    {"losses", "Losses", list_losses, NULL, NULL},
+    {"sources", "Imported files", list_sources, NULL, NULL},
+    {"skipped", "Skipped lines", list_skipped_lines, NULL, NULL},
 };
 
 int view_info(struct view *view)
@@ -152,12 +195,15 @@ int view_info(struct view *view)
                       view->trace->spool == SPOOL_LIVE ? "; still recording" : "");
     }
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
+        const char *const *columns = view->trace->clocks.count && sections[i].columns_for_hosts
+                                         ? sections[i].columns_for_hosts
+                                         : sections[i].table_columns;
+
         if (is_json)
             document_key(output, sections[i].key, false);
-        sections[i].list(view,
-                         &(struct sheet_style){.title = sections[i].title,
-                                               .only = is_json ? NULL : sections[i].table_columns,
-                                               .is_nested = true});
+        sections[i].list(view, &(struct sheet_style){.title = sections[i].title,
+                                                     .only = is_json ? NULL : columns,
+                                                     .is_nested = true});
     }
     if (is_json)
         document_end(output);
