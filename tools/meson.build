@@ -13,7 +13,7 @@ tool_sources = files(
     'views/stages.c', 'views/stretch.c', 'views/tables.c', 'views/timeline.c', 'views/totals.c',
     'views/unfinished.c', 'views/videos.c', 'views/view.c', 'views/workload.c',
     'views/workload_fields.c', 'views/workload_gather.c', 'views/workload_requests.c')
-foreach folder : ['align', 'diff', 'formats/otlp', 'formats/perfetto', 'net/clickhouse', 'top']
+foreach folder : ['align', 'diff', 'formats/otlp', 'formats/perfetto', 'net/clickhouse', 'top', 'why']
     subdir(folder)
 endforeach
 

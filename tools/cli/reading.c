@@ -82,7 +82,7 @@ static int run_view(struct arguments *arguments, view_function *function, struct
         return error;
     output.before_write = console_end_progress;
     arguments_open_view(arguments, &view, trace, options, &output);
-    if (function != view_timeline && options->filter.request.at &&
+    if (function != view_timeline && function != view_why && options->filter.request.at &&
         !trace_has_request(trace, options->filter.request)) {
         if (function == view_rtf && rtf_find_named_request(&view, &stored_id))
             options->filter.request = text_of(buffer_string(&stored_id));

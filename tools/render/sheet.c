@@ -150,7 +150,7 @@ static void add_table_row(struct sheet *sheet, const struct held_cell *cells)
         size_t gap = column->width > cells[i].width ? column->width - cells[i].width : 0;
         bool to_left = column->is_text || column->is_time;
 
-        if (column->is_hidden)
+        if (column->is_hidden || (i + 1 == sheet->columns.count && !text.bytes))
             continue;
         buffer_add_repeated(out, TEXT(" "), pending_spaces + (to_left ? 0 : gap));
         if (column->is_text && sheet->must_fit && cells[i].width > column->width)

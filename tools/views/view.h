@@ -41,7 +41,7 @@ struct view {
 typedef int view_function(struct view *view);
 
 view_function view_report, view_info, view_requests, view_timeline, view_stages, view_hops,
-    view_spans, view_sql, view_loader, view_rtf, view_frames, view_workload, view_pools;
+    view_spans, view_sql, view_loader, view_rtf, view_frames, view_workload, view_pools, view_why;
 
 /* Gives the stored id of the first request that rtf shows under the name in --request. */
 bool rtf_find_named_request(struct view *view, struct buffer *id);

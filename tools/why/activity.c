@@ -1,0 +1,209 @@
+/* Keeps the union of each thread's busy spells, and blurs the shortest pauses if there are many. */
+#include "tools/why/activity.h"
+
+enum {
+    SPELLS_MAX = 6 << 20,
+    FIRST_GRAIN_NS = 10000,
+};
+
+/* What overlaps is not counted twice. `next` must not start before `spell`. */
+static void join(struct spell *spell, const struct spell *next)
+{
+    if (next->end_ns <= spell->end_ns)
+        return;
+    if (next->start_ns >= spell->end_ns)
+        spell->busy_ns += next->busy_ns;
+    else
+        spell->busy_ns += (int64_t)((__int128)next->busy_ns * (next->end_ns - spell->end_ns) /
+                                    (next->end_ns - next->start_ns));
+    spell->end_ns = next->end_ns;
+}
+
+static size_t compact(struct thread_activity *thread, enum busyness busyness, int64_t grain_ns)
+{
+    __typeof__(thread->spells[0]) *spells = &thread->spells[busyness];
+    __typeof__(thread->spells[0]) kept = {0};
+    struct order order = {0};
+
+    for (size_t i = 0; i < spells->count; i++)
+        order_add(&order, spells->at[i].start_ns, (int64_t)i);
+    order_sort(&order);
+    for (size_t i = 0; i < order.count; i++) {
+        const struct spell *spell = &spells->at[order.at[i].row];
+
+        if (kept.count && spell->start_ns - kept.at[kept.count - 1].end_ns <= grain_ns)
+            join(&kept.at[kept.count - 1], spell);
+        else
+            *array_push(&kept) = *spell;
+    }
+    order_free(&order);
+    array_free(spells);
+    *spells = kept;
+    return kept.count;
+}
+
+static void compact_all(struct activity *activity)
+{
+    activity->spells = 0;
+    for (size_t i = 0; i < activity->threads.count; i++) {
+        for (enum busyness busyness = 0; busyness < BUSYNESSES; busyness++)
+            activity->spells += compact(&activity->threads.at[i], busyness, activity->grain_ns);
+    }
+}
+
+static void make_room(struct activity *activity)
+{
+    if (activity->spells < SPELLS_MAX + 4 * activity->threads.count)
+        return;
+    compact_all(activity);
+    while (activity->spells > SPELLS_MAX / 2 + 2 * activity->threads.count &&
+           activity->grain_ns < TIME_LIMIT_NS / 2) {
+        activity->grain_ns = activity->grain_ns ? 2 * activity->grain_ns : FIRST_GRAIN_NS;
+        compact_all(activity);
+    }
+}
+
+static void add_spell(struct activity *activity, uint32_t thread, enum busyness busyness,
+                      int64_t start_ns, int64_t end_ns)
+{
+    __typeof__(activity->threads.at->spells[0]) *spells =
+        &activity->threads.at[thread].spells[busyness];
+    struct spell spell = {start_ns, end_ns, end_ns - start_ns};
+    struct spell *last = spells->count ? &spells->at[spells->count - 1] : NULL;
+
+    if (end_ns <= start_ns)
+        return;
+    if (last && start_ns >= last->start_ns && start_ns <= last->end_ns) {
+        join(last, &spell);
+    } else {
+        *array_push(spells) = spell;
+        activity->spells++;
+    }
+}
+
+/* A thread that goes on to receive something, or to answer for what it sent on, was waiting. */
+static bool ends_a_wait(const struct point *before, const struct point *point)
+{
+    return point->role == POINT_RECEIVE || point->role == POINT_ADMISSION ||
+           (point->role == POINT_RESPONSE &&
+            (before->role == POINT_ADMISSION || before->role == POINT_SEND));
+}
+
+static void take_points(struct activity *activity, const struct graph *graph)
+{
+    const struct request *request = graph->request;
+
+    for (size_t i = 0; i < graph->points.count; i++) {
+        const struct point *point = &graph->points.at[i];
+        struct thread_activity *thread = &activity->threads.at[point->thread];
+
+        if (point_is_span(point) && trace_shape(graph->view->trace, point->shape)->device)
+            continue;
+        if (thread->request == request->id &&
+            !ends_a_wait(&graph->points.at[thread->last_point], point))
+            add_spell(activity, point->thread, BUSY_OCCUPIED,
+                      graph->points.at[thread->last_point].time_ns, point->time_ns);
+        if (point->role == POINT_SPAN_START)
+            add_spell(activity, point->thread, BUSY_WORKING, point->time_ns,
+                      span_end_ns(&request->spans[point->source]));
+        thread->request = request->id;
+        thread->last_point = (uint32_t)i;
+    }
+}
+
+void activity_take(struct activity *activity, const struct graph *graph)
+{
+    array_extend(&activity->threads, graph->view->trace->catalog.threads.count);
+    take_points(activity, graph);
+    for (size_t i = 0; i < graph->intervals->count; i++) {
+        const struct pair *pair = &graph->intervals->at[i];
+
+        if (pair->first && pair->second &&
+            pairing_lane(graph->view->pairing, pair->kind)->is_start_end)
+            add_spell(activity, pair->first->thread, BUSY_WORKING, pair->first->time_ns,
+                      pair->second->time_ns);
+    }
+    for (size_t i = 0; i < graph->hops->count; i++) {
+        const struct pair *hop = &graph->hops->at[i];
+        int64_t floor =
+            hop->first && hop->second ? hop->second->time_ns - hop->first->time_ns + 1 : 0;
+
+        array_extend(&activity->floors, (size_t)hop->kind + 1);
+        if (floor > 0 &&
+            (!activity->floors.at[hop->kind] || floor < activity->floors.at[hop->kind]))
+            activity->floors.at[hop->kind] = floor;
+    }
+    make_room(activity);
+}
+
+void activity_finish(struct activity *activity)
+{
+    compact_all(activity);
+    for (size_t i = 0; i < activity->threads.count; i++) {
+        for (enum busyness busyness = 0; busyness < BUSYNESSES; busyness++) {
+            struct spell *spells = activity->threads.at[i].spells[busyness].at;
+
+            for (size_t j = 1; j < activity->threads.at[i].spells[busyness].count; j++)
+                spells[j].busy_ns += spells[j - 1].busy_ns;
+        }
+    }
+}
+
+/* How many of the spells start before that time. */
+static size_t count_before(const struct spell *spells, size_t count, int64_t time_ns)
+{
+    size_t low = 0;
+
+    while (low < count) {
+        size_t middle = low + (count - low) / 2;
+
+        if (spells[middle].start_ns < time_ns)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+static int64_t busy_until(const struct spell *spells, size_t before, int64_t time_ns)
+{
+    const struct spell *spell = before ? &spells[before - 1] : NULL;
+    int64_t earlier_ns = before > 1 ? spell[-1].busy_ns : 0;
+
+    if (!spell || time_ns >= spell->end_ns)
+        return spell ? spell->busy_ns : 0;
+    return earlier_ns + (int64_t)((__int128)(spell->busy_ns - earlier_ns) *
+                                  (time_ns - spell->start_ns) / (spell->end_ns - spell->start_ns));
+}
+
+int64_t activity_busy_ns(const struct activity *activity, uint32_t thread, enum busyness busyness,
+                         int64_t start_ns, int64_t end_ns)
+{
+    const struct spell *spells;
+    size_t first, last, step = 1;
+    int64_t busy_ns;
+
+    if (thread >= activity->threads.count || end_ns <= start_ns)
+        return 0;
+    spells = activity->threads.at[thread].spells[busyness].at;
+    last = count_before(spells, activity->threads.at[thread].spells[busyness].count, end_ns);
+    if (!last)
+        return 0;
+    /* The other end is seldom far away. */
+    while (step < last && spells[last - step].start_ns >= start_ns)
+        step *= 2;
+    first = step < last ? last - step : 0;
+    first += count_before(spells + first, last - first, start_ns);
+    busy_ns = busy_until(spells, last, end_ns) - busy_until(spells, first, start_ns);
+    return busy_ns < end_ns - start_ns ? busy_ns : end_ns - start_ns;
+}
+
+void activity_free(struct activity *activity)
+{
+    for (size_t i = 0; i < activity->threads.count; i++) {
+        for (enum busyness busyness = 0; busyness < BUSYNESSES; busyness++)
+            array_free(&activity->threads.at[i].spells[busyness]);
+    }
+    array_free(&activity->threads);
+    array_free(&activity->floors);
+}

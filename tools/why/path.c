@@ -1,0 +1,265 @@
+/* Walks back from a stretch's end. Each step accounts for all the time that it passes over, and
+ * never looks at a point again, so the parts add up and the walk is linear. */
+#include "tools/why/path.h"
+
+struct walk {
+    const struct graph *graph;
+    const struct activity *activity;
+    struct part_list *parts;
+    struct path *path;
+    int64_t limit_ns;
+    size_t first;             /* the first point of the occurrence */
+    uint32_t origin;          /* the track on which it starts */
+    const struct point *here; /* later than `place` if it is a send that was stamped late */
+    size_t place;
+    int64_t now_ns;
+};
+
+static void pass(struct walk *walk, uint32_t part, int64_t duration_ns)
+{
+    struct path *path = walk->path;
+    struct segment *later = path->count ? &path->at[path->count - 1] : NULL;
+
+    walk->now_ns -= duration_ns;
+    if (later && later->part == part && later->thread == walk->here->thread)
+        *later =
+            (struct segment){walk->now_ns, later->duration_ns + duration_ns, part, later->thread};
+    else
+        *array_push(path) = (struct segment){walk->now_ns, duration_ns, part, walk->here->thread};
+}
+
+static const struct track *track_of(const struct walk *walk, const struct point *point)
+{
+    return &walk->graph->tracks.at[point->track];
+}
+
+/* A span waits for its children and for what its stage receives. One where the request began may
+ * also wrap calls to processes that record no hops. */
+static bool is_within_span(const struct walk *walk, const struct point *other)
+{
+    const struct point *here = walk->here;
+
+    if (other->role == POINT_SPAN_START)
+        return other->source + 1 == here->cover;
+    if (other->role == POINT_SPAN_END &&
+        walk->graph->covers.at[other->source].parent == here->cover)
+        return true;
+    if (track_of(walk, other)->process == track_of(walk, here)->process)
+        return !point_is_span(other) &&
+               (other->track == here->track || other->thread == here->thread);
+    return here->track == walk->origin && !point_begins_work(other) &&
+           !track_of(walk, other)->process_has_hops;
+}
+
+/* Where hops are recorded, only they lead from one track to another. Where none are, order does. */
+static bool may_wait_for(const struct walk *walk, const struct point *other)
+{
+    const struct cover *cover = graph_cover(walk->graph, walk->here);
+    const struct track *own = track_of(walk, walk->here);
+    const struct track *track = track_of(walk, other);
+
+    if (cover && cover->is_span)
+        return is_within_span(walk, other);
+    if (track == own || point_begins_work(other))
+        return track == own;
+    if (track->process == own->process)
+        return !track->has_hops || !own->has_hops;
+    return !(cover && cover->is_work) && (!track->process_has_hops || !own->process_has_hops);
+}
+
+static bool is_in_peer(const struct walk *walk, const struct point *other)
+{
+    return track_of(walk, other)->stage ==
+           trace_shape(walk->graph->view->trace, walk->here->shape)->peer;
+}
+
+/* Saves looking through a long request for a sender that records nothing. */
+static bool has_peer(const struct walk *walk)
+{
+    for (size_t i = 0; i < walk->graph->tracks.count; i++) {
+        uint32_t first = walk->graph->tracks.at[i].first_point;
+
+        if (first < walk->place && is_in_peer(walk, &walk->graph->points.at[first]))
+            return true;
+    }
+    return false;
+}
+
+static bool ends_anything(const struct walk *walk, const struct point *other)
+{
+    (void)walk;
+    return !point_begins_work(other);
+}
+
+static bool is_any(const struct walk *walk, const struct point *other)
+{
+    (void)walk;
+    (void)other;
+    return true;
+}
+
+/* The latest that fits, from `first` up to where the walk stands. */
+static inline const struct point *find_before(const struct walk *walk, size_t first,
+                                              bool (*fits)(const struct walk *walk,
+                                                           const struct point *other))
+{
+    for (size_t place = walk->place; place-- > first;) {
+        if (fits(walk, &walk->graph->points.at[place]))
+            return &walk->graph->points.at[place];
+    }
+    return NULL;
+}
+
+static int64_t time_back_to(const struct walk *walk, const struct point *point)
+{
+    int64_t time_ns = point && point->time_ns > walk->limit_ns ? point->time_ns : walk->limit_ns;
+
+    return time_ns < walk->now_ns ? walk->now_ns - time_ns : 0;
+}
+
+/* Once a message could have arrived, the time that its receiver was busy is queueing. */
+static void pass_hop(struct walk *walk, const struct point *before, int64_t arrival_ns)
+{
+    int64_t total_ns = time_back_to(walk, before);
+    int64_t start_ns = walk->now_ns - total_ns;
+    int64_t queued_ns =
+        activity_busy_ns(walk->activity, walk->here->thread, BUSY_OCCUPIED,
+                         arrival_ns > start_ns ? arrival_ns : start_ns, walk->now_ns);
+
+    if (queued_ns)
+        pass(walk, part_of_hop(walk->parts, walk->here, TIME_QUEUEING), queued_ns);
+    if (total_ns > queued_ns)
+        pass(walk, part_of_hop(walk->parts, walk->here, TIME_TRANSFER), total_ns - queued_ns);
+}
+
+/* A chunk that had arrived while its stage was still at the one before was not what held it up. */
+static const struct point *step_over_hop(struct walk *walk)
+{
+    const struct point *here = walk->here;
+    const struct point *send = &walk->graph->points.at[here->send - 1];
+    const struct point *own =
+        find_before(walk, here->send > walk->first ? here->send : walk->first, may_wait_for);
+    int64_t arrival_ns = send->time_ns + activity_floor_ns(walk->activity, here->route - 1);
+    bool is_behind_itself = own && own->track == here->track && own->role != POINT_RECEIVE &&
+                            own->time_ns > arrival_ns &&
+                            here->time_ns - own->time_ns < own->time_ns - send->time_ns;
+
+    pass_hop(walk, is_behind_itself ? own : send, arrival_ns);
+    return is_behind_itself ? own : send;
+}
+
+/* Before work begins, the time that its thread spent on other work is queueing, as is all the
+ * time that it takes to gather a batch. */
+static int64_t find_queueing(const struct walk *walk, int64_t total_ns)
+{
+    const struct point *here = walk->here;
+    const struct cover *cover = graph_cover(walk->graph, here);
+
+    if (!point_begins_work(here) || (cover && cover->is_work))
+        return 0;
+    if (here->role == POINT_SPAN_START && walk->graph->request->spans[here->source].is_batch)
+        return total_ns;
+    return activity_busy_ns(walk->activity, here->thread, BUSY_WORKING, walk->now_ns - total_ns,
+                            walk->now_ns);
+}
+
+static void pass_locally(struct walk *walk, const struct point *before)
+{
+    const struct cover *cover = graph_cover(walk->graph, walk->here);
+    int64_t total_ns = time_back_to(walk, before);
+    int64_t queued_ns;
+    uint32_t part;
+
+    if (!total_ns)
+        return;
+    part = cover ? part_of_cover(walk->parts, cover) : part_of_gap(walk->parts, before, walk->here);
+    queued_ns =
+        walk->parts->list.at[part].kind == TIME_QUEUEING ? 0 : find_queueing(walk, total_ns);
+    if (queued_ns)
+        pass(walk, part_of_wait(walk->parts, walk->here), queued_ns);
+    if (total_ns > queued_ns)
+        pass(walk, part, total_ns - queued_ns);
+}
+
+static const struct point *step(struct walk *walk)
+{
+    const struct point *here = walk->here;
+    const struct point *before;
+
+    if (here->send)
+        return step_over_hop(walk);
+    before = here->role == POINT_RECEIVE && has_peer(walk)
+                 ? find_before(walk, walk->first, is_in_peer)
+                 : NULL;
+    if (before) {
+        pass_hop(walk, before, INT64_MIN);
+        return before;
+    }
+    before = find_before(walk, walk->first, may_wait_for);
+    /* Results often come back, and work often starts, without a recorded hop. */
+    if (!before || (here->role == POINT_RESPONSE && !track_of(walk, here)->has_receives &&
+                    (before->role == POINT_SEND || before->role == POINT_ADMISSION)))
+        before = find_before(walk, walk->first, ends_anything);
+    before = before ? before : find_before(walk, walk->first, is_any);
+    pass_locally(walk, before);
+    return before;
+}
+
+/* How many points there are up to and including that time. */
+static size_t count_until(const struct graph *graph, int64_t time_ns)
+{
+    size_t low = 0;
+
+    for (size_t high = graph->points.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+
+        if (graph->points.at[middle].time_ns <= time_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static size_t find_end(const struct graph *graph, const struct bound *end)
+{
+    size_t last = count_until(graph, end->time_ns) - 1;
+
+    if (end->event)
+        return graph->event_points.at[end->event - graph->request->events];
+    if (end->span && end->span->duration_ns > 0)
+        return graph->covers.at[end->span - graph->request->spans].end;
+    for (size_t i = last + 1; i-- > 0 && graph->points.at[i].time_ns == end->time_ns;) {
+        if (graph->points.at[i].role == POINT_RESPONSE)
+            return i;
+    }
+    return last;
+}
+
+void path_find(struct path *path, const struct graph *graph, const struct stretch *stretch,
+               const struct activity *activity, struct part_list *parts)
+{
+    size_t first = count_until(graph, stretch->occurrence->start_ns - 1);
+    struct walk walk = {.graph = graph,
+                        .activity = activity,
+                        .parts = parts,
+                        .path = path,
+                        .limit_ns = stretch->from.time_ns,
+                        .first = first,
+                        .origin = graph->points.at[first].track,
+                        .place = find_end(graph, &stretch->to),
+                        .now_ns = stretch->to.time_ns};
+
+    path->count = 0;
+    for (walk.here = &graph->points.at[walk.place]; walk.now_ns > walk.limit_ns;) {
+        walk.here = step(&walk);
+        if (walk.here && (size_t)(walk.here - graph->points.at) < walk.place)
+            walk.place = (size_t)(walk.here - graph->points.at);
+    }
+    for (size_t i = 0; 2 * i + 1 < path->count; i++) {
+        struct segment swap = path->at[i];
+
+        path->at[i] = path->at[path->count - 1 - i];
+        path->at[path->count - 1 - i] = swap;
+    }
+}

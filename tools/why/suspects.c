@@ -1,0 +1,166 @@
+/* The rules by which a part stands out. */
+#include "tools/why/suspects.h"
+
+enum {
+    STALL_TIMES_TYPICAL = 10,
+    STALLS_ONE_IN = 10,
+    LAGGARD_LEAST_REQUESTS = 5,
+    LAGGARD_LEAST_ERRORS =
+        4, /* standard errors: there may be thousands of processes to choose from */
+};
+
+#define LAGGARD_LEAST_RATIO 1.5
+#define LAGGARD_LEAST_SHARE 0.1 /* of a median request */
+
+typedef double scorer(const struct causes *causes, size_t part, uint32_t stage);
+
+static size_t find_best(const struct causes *causes, scorer *score, uint32_t stage)
+{
+    size_t best = NO_PART;
+    double best_score = 0;
+
+    for (size_t part = 0; part < causes->tallies.count; part++) {
+        double value = score(causes, part, stage);
+
+        if (value > best_score) {
+            best = part;
+            best_score = value;
+        }
+    }
+    return best;
+}
+
+static double score_time(const struct causes *causes, size_t part, uint32_t stage)
+{
+    const struct tally *tally = &causes->tallies.at[part];
+
+    (void)stage;
+    return causes_have_subject(causes) ? tally->cohort_ns[COHORT_SLOW] : tally->all.total_ns;
+}
+
+static double score_excess(const struct causes *causes, size_t part, uint32_t stage)
+{
+    (void)stage;
+    return causes_excess_ns(causes, part);
+}
+
+static double score_work(const struct causes *causes, size_t part, uint32_t stage)
+{
+    const struct part *named = &causes->parts.list.at[part];
+
+    return named->stage == stage && (named->kind == TIME_WORK || named->kind == TIME_UNEXPLAINED)
+               ? causes->tallies.at[part].all.total_ns
+               : 0;
+}
+
+static bool stalls(const struct causes *causes, size_t part)
+{
+    const struct tally *tally = &causes->tallies.at[part];
+
+    return causes->parts.list.at[part].kind != TIME_QUEUEING && tally->stalls &&
+           tally->stalls * STALLS_ONE_IN <= causes->timings.count &&
+           (tally->all.count == (double)tally->stalls ||
+            (double)tally->examples[0].ns >= STALL_TIMES_TYPICAL * moments_typical_ns(&tally->all));
+}
+
+static double score_stall(const struct causes *causes, size_t part, uint32_t stage)
+{
+    return score_work(causes, part, stage) > 0 && stalls(causes, part)
+               ? (double)causes->tallies.at[part].examples[0].ns
+               : 0;
+}
+
+size_t suspect_largest(const struct causes *causes)
+{
+    return find_best(causes, score_time, 0);
+}
+
+size_t suspect_excess(const struct causes *causes)
+{
+    return find_best(causes, score_excess, 0);
+}
+
+size_t suspect_work(const struct causes *causes, uint32_t stage)
+{
+    return find_best(causes, score_work, stage);
+}
+
+size_t suspect_stall(const struct causes *causes)
+{
+    size_t excess = suspect_excess(causes);
+    size_t stall;
+
+    if (excess == NO_PART || stalls(causes, excess))
+        return excess;
+    if (causes->parts.list.at[excess].kind != TIME_QUEUEING)
+        return NO_PART;
+    stall = find_best(causes, score_stall, causes->parts.list.at[excess].stage);
+    /* A hiccup does not explain a queue that is much longer. */
+    return stall != NO_PART && 2 * (double)causes->tallies.at[stall].examples[0].ns >=
+                                   causes_excess_ns(causes, excess)
+               ? stall
+               : NO_PART;
+}
+
+static double variance_of_mean(const struct moments *moments)
+{
+    double mean = moments->logs / moments->count;
+
+    return fmax(moments->squares / moments->count - mean * mean, 0) / (moments->count - 1);
+}
+
+static struct laggard weigh(const struct causes *causes, const struct share *share,
+                            const struct moments *total)
+{
+    const struct moments *own = &share->moments;
+    struct moments others = {total->count - own->count, total->total_ns - own->total_ns,
+                             total->logs - own->logs, total->squares - own->squares};
+    struct laggard laggard = {share, own->total_ns / own->count, 0, 0};
+    double lead;
+
+    if (own->count < LAGGARD_LEAST_REQUESTS || others.count < LAGGARD_LEAST_REQUESTS)
+        return (struct laggard){0};
+    laggard.others_ns = others.total_ns / others.count;
+    lead = own->logs / own->count - others.logs / others.count;
+    if (lead < log(LAGGARD_LEAST_RATIO) ||
+        lead < LAGGARD_LEAST_ERRORS * sqrt(variance_of_mean(own) + variance_of_mean(&others)) ||
+        laggard.own_ns < LAGGARD_LEAST_RATIO * laggard.others_ns ||
+        laggard.own_ns - laggard.others_ns < LAGGARD_LEAST_SHARE * causes->durations.p50)
+        return (struct laggard){0};
+    return laggard;
+}
+
+static double cost_of(const struct laggard *laggard)
+{
+    return laggard->share ? (laggard->own_ns - laggard->others_ns) * laggard->share->moments.count
+                          : 0;
+}
+
+/* A queue before a slow process is its symptom, so the slowness is named if there is any. */
+struct laggard suspect_laggard(const struct causes *causes)
+{
+    struct moments *totals = allocate_zeroed((causes->tallies.count + 1) * sizeof(*totals));
+    struct laggard best[2] = {0}; /* by whether it is queueing */
+    struct laggard *found;
+
+    for (size_t i = 0; i < causes->shares.count; i++) {
+        const struct moments *own = &causes->shares.at[i].moments;
+        struct moments *total = &totals[causes->shares.at[i].part];
+
+        *total = (struct moments){total->count + own->count, total->total_ns + own->total_ns,
+                                  total->logs + own->logs, total->squares + own->squares};
+    }
+    for (size_t i = 0; i < causes->shares.count; i++) {
+        const struct share *share = &causes->shares.at[i];
+        struct laggard laggard = weigh(causes, share, &totals[share->part]);
+
+        found = &best[causes->parts.list.at[share->part].kind == TIME_QUEUEING];
+        *found = cost_of(&laggard) > cost_of(found) ? laggard : *found;
+    }
+    free(totals);
+    found = &best[!best[false].share];
+    for (size_t i = 0; found->share && i < causes->shares.count; i++)
+        found->others += causes->shares.at[i].part == found->share->part &&
+                         &causes->shares.at[i] != found->share;
+    return *found;
+}
