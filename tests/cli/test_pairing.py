@@ -158,7 +158,7 @@ def test_each_admission_begins_an_occurrence_and_the_incomplete_are_left_out():
     cli("import", write_events(events))
     expected = [
         ("run", 3, 30, False),
-        ("run", 2, 7, True),
+        ("run", 2, 4, True),
         ("plain", 1, 2, True),
         ("run", 1, 0, False),
     ]
@@ -169,7 +169,7 @@ def test_each_admission_begins_an_occurrence_and_the_incomplete_are_left_out():
     query = "SELECT run_id, occurrence, duration_ns / 1e6, complete FROM requests ORDER BY 3 DESC"
     assert rows(query) == expected
     assert pick([view("report", "trace.db")["end_to_end"]], "count", "max_ms", "incomplete") == [
-        (2, 7, 2)
+        (2, 4, 2)
     ]
 
 

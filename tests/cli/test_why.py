@@ -1,11 +1,13 @@
 """Critical paths through requests whose right answer is known to the nanosecond."""
 
+import itertools
 import random
 
 import pytest
 from product import START_NS, cli, column, event, pick, span, view, write_events
 
 PIDS = {"front": 1, "a": 2, "b": 3, "join": 4, "side": 5}
+SPAN_IDS = itertools.count(1000)
 
 
 def mark(name, at_ms, stage, **more):
@@ -23,8 +25,8 @@ def hop(src, dst, sent_ms, received_ms, chunk=None, **more):
     ]
 
 
-def work(name, at_ms, for_ms, stage, request="r", ids=iter(range(1000, 10**9)), **more):
-    more = {"id": next(ids), "pid": PIDS[stage], "requests": [request], **more}
+def work(name, at_ms, for_ms, stage, request="r", **more):
+    more = {"id": next(SPAN_IDS), "pid": PIDS[stage], "requests": [request], **more}
     return span(name, at_ms, for_ms, stage=stage, **more)
 
 

@@ -20,7 +20,7 @@ static const struct command commands[] = {
     {"doctor", "[CHANNEL...]", "Check io_uring, the clock, shared memory and the channels in it",
      "--clean", TAKES_FORMAT | TAKES_CLEAN, command_doctor, NULL},
     {"import", "SOURCE...", "Add JSON Lines events to a trace", "events/ -o trace.db",
-     TAKES_TRACE_PATH | TAKES_QUIET, command_import, NULL},
+     TAKES_TRACE_PATH | TAKES_ALIGNMENT | TAKES_QUIET, command_import, NULL},
     {"merge", "SOURCE...", "Join the traces of several hosts, and align their clocks",
      "trace-*.db -o all.db", TAKES_TRACE_PATH | TAKES_ALIGNMENT | TAKES_QUIET, command_merge, NULL},
     {"report", "SOURCE...", "End-to-end times, stages, hops and spans on one screen", "trace.db",

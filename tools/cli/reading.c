@@ -1,6 +1,5 @@
 /* The commands that read sources: the views, export and import. */
 #include <errno.h>
-#include <unistd.h>
 
 #include "storage/failure.h"
 #include "tools/cli/console.h"
@@ -154,36 +153,6 @@ int command_view(struct arguments *arguments)
     return console_outcome(error);
 }
 
-static int import_into(struct sources *sources, const char *path)
-{
-    bool is_new = access(path, F_OK) < 0;
-    struct writer *writer = NULL;
-    struct spool spool;
-    int error;
-
-    if (sources_include(sources, path))
-        return fail(EEXIST, "%s: is one of the sources; give another -o", path);
-    if (spool_state_of(path) == SPOOL_ABANDONED)
-        return fail(EBUSY, "%s: its collector did not finish it; first run: hoptrace recover %s",
-                    path, path);
-    /* The spool's lock is what keeps a second writer out. */
-    error = spool_open(&spool, path);
-    if (error)
-        return error;
-    error = database_check(path);
-    if (!error)
-        error = writer_open(&writer, path, WRITER_BATCH);
-    if (!error)
-        error = sources_write(sources, writer);
-    if (!error)
-        error = writer_finish(writer, HT_NO_VALUE, true, &console_progress);
-    writer_close(writer);
-    if (error && is_new)
-        unlink(path);
-    spool_close(&spool);
-    return error;
-}
-
 int command_import(struct arguments *arguments)
 {
     CLEANUP(sources_free) struct sources sources = {0};
@@ -196,7 +165,7 @@ int command_import(struct arguments *arguments)
     error =
         arguments_add_sources(arguments, &sources, arguments->operands, arguments->operand_count);
     if (!error)
-        error = import_into(&sources, path.at);
+        error = sources_store(&sources, path.at);
     if (!error && !arguments->quiet)
         console_say("imported %s %s from %zu %s into %s", grouped(sources.entries).text,
                     plural(sources.entries, "record", "records"), sources.files.count,
