@@ -4,11 +4,26 @@ import contextlib
 import random
 import sqlite3
 import statistics
+import sys
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
-from product import START_NS, cli, event, exported, pick, rows, span, value, view, write_events
+from product import (
+    START_NS,
+    cli,
+    event,
+    exported,
+    pick,
+    record,
+    record_python,
+    rows,
+    span,
+    value,
+    view,
+    write_events,
+)
 
 US, MS, S = 10**3, 10**6, 10**9
 
@@ -348,6 +363,41 @@ def test_a_later_merge_aligns_afresh():
     for query in ("SELECT * FROM clocks", "SELECT * FROM hops", "SELECT * FROM requests"):
         expected = sorted(rows(query, trace="at-once.db"))
         assert sorted(rows(query)) == sorted(rows(query, trace="again.db")) == expected
+
+
+def test_a_real_pipeline_that_stamps_after_sending_is_aligned():
+    record(sys.executable, Path(__file__).with_name("relay.py"), 60, 1, options=["-o", "real.db"])
+    fleet = three_hosts()
+    hosts = {"coordinator": "a", "thinker": "b", "talker": "c"}
+    lines = [line for line in exported("real.db") if "type" not in line]
+    first_ns = lines[0]["timestamp_ns"]
+    for line in lines:
+        host, true_ns = hosts[line["stage"]], line["timestamp_ns"] - first_ns
+        line.update(host=host, timestamp_ns=fleet.clocks[host].read(true_ns))
+        line["metadata"]["true_ns"] = true_ns
+        fleet.lines[host].append(line)
+    fleet.merge()
+    assert_within_bounds(fleet)
+    assert max(clocks()[host]["error_ns"] for host in "bc") < S / 10
+
+
+def test_recordings_are_known_again_once_their_start_has_moved():
+    fleet = three_hosts().serve("abca", 50)
+    for host, path in zip("abc", fleet.files(), strict=True):
+        source = """
+            import json, sys
+            for line in map(json.loads, open(sys.argv[1])):
+                keys = ("request_id", "stage", "metadata", "timestamp_ns")
+                hoptrace.mark(line["event_name"], **{key: line[key] for key in keys})
+        """
+        record_python(source, path, options=["--run=run", "-o", f"{host}.db"])
+        with contextlib.closing(sqlite3.connect(f"{host}.db")) as connection, connection:
+            connection.execute("UPDATE _recording SET host = ?", [host])
+    cli("merge", "a.db", "b.db", "c.db")
+    assert_within_bounds(fleet, "tight_error_ns")
+    before = view("info", "trace.db")
+    assert "merged 0 new" in cli("merge", "c.db", "b.db").stderr
+    assert view("info", "trace.db") == before == view("info", "trace.db", "b.db")
 
 
 def test_a_trace_of_one_host_gains_no_tables():

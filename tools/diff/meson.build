@@ -1,1 +1,1 @@
-tool_sources += files()
+tool_sources += files('comparison.c', 'gather.c', 'noise.c', 'render.c')
