@@ -10,11 +10,6 @@
 
 #define GIVE_UP_NS (60 * HT_SECOND)
 
-__attribute__((weak)) int ship_otlp(const struct shipment *shipment)
-{
-    return fail(ENOSYS, "%s: this is not built yet", shipment->trace_path);
-}
-
 static void say_nothing(const char *message)
 {
     (void)message;
@@ -32,6 +27,8 @@ static int check_usage(const struct arguments *arguments)
         return fail(EDOM, "give one destination, as --otlp URL or --clickhouse URL");
     if (arguments->operand_count != 1)
         return fail(EDOM, "give one trace");
+    if (options->skips_refused && !options->otlp)
+        return fail(EDOM, "--skip-refused goes with --otlp");
     if (arguments->interval_ns && !options->follows)
         return fail(EDOM, "--interval goes with --follow");
     if (options->clickhouse && arguments->view.pairs.count)

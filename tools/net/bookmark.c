@@ -16,7 +16,7 @@
 #define FIRST_LINE "hoptrace bookmark 1\n"
 
 enum {
-    FILE_MAX_BYTES = 16 << 20
+    FILE_MAX_BYTES = 256 << 20
 };
 
 struct bookmark {

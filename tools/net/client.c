@@ -16,6 +16,7 @@
 #include "storage/failure.h"
 #include "tools/net/libcurl.h"
 #include "tools/net/secrets.h"
+#include "tools/net/url.h"
 
 #define TIMEOUT_NS (60 * HT_SECOND)
 #define BACK_OFF_MIN_NS (250 * HT_MS)
@@ -32,8 +33,7 @@ struct client {
     struct client_options options;
     CURLM *multi;
     CURL *easy;
-    struct buffer name;
-    struct buffer url;
+    struct url url;
     struct buffer headers; /* with a NUL after each */
     struct buffer secrets;
     struct buffer packed;
@@ -73,55 +73,6 @@ bool client_pause(int64_t ns)
     ppoll(&signals, 1, &(struct timespec){ns / HT_SECOND, ns % HT_SECOND}, NULL);
     close(signals.fd);
     return !client_is_stopping();
-}
-
-static bool add_url_part(CURLU *url, CURLUPart part, struct buffer *out)
-{
-    char *text = NULL;
-    bool is_there = curl.url_get(url, part, &text, 0) == CURLUE_OK;
-
-    buffer_add(out, text_of(text));
-    buffer_string(out);
-    curl.free(text);
-    return is_there;
-}
-
-/* Some services take their key in the query. */
-static void hide_query(struct client *client, const char *query)
-{
-    while ((query = strchr(query, '='))) {
-        struct text value = {query + 1, strcspn(query + 1, "&")};
-
-        secrets_add(&client->secrets, value);
-        query = value.at + value.bytes;
-    }
-}
-
-/* No message quotes a URL that is no good, since it may hold a password. */
-static int take_url(struct client *client, const char *given)
-{
-    CLEANUP(buffer_free) struct buffer part = {0};
-    CURLU *url = curl.url();
-    int error = 0;
-
-    if (strncasecmp(given, "http://", 7) != 0 && strncasecmp(given, "https://", 8) != 0)
-        error = fail(EDOM, "the URL must start with http:// or https://");
-    else if (curl.url_set(url, CURLUPART_URL, given, 0) != CURLUE_OK)
-        error = fail(EDOM, "the URL is malformed; write it as http://HOST:PORT/PATH");
-    else if (add_url_part(url, CURLUPART_USER, &part) ||
-             add_url_part(url, CURLUPART_PASSWORD, &part))
-        error = fail(EDOM, "a user name or password in the URL would show in the list of "
-                           "processes; put it in the environment or in --credentials FILE");
-    if (!error) {
-        if (add_url_part(url, CURLUPART_QUERY, &part))
-            hide_query(client, part.at);
-        curl.url_set(url, CURLUPART_FRAGMENT, NULL, 0);
-        add_url_part(url, CURLUPART_URL, &client->url);
-        curl.url_set(url, CURLUPART_QUERY, NULL, 0);
-        add_url_part(url, CURLUPART_URL, &client->name);
-    }
-    curl.url_cleanup(url);
-    return error;
 }
 
 static int64_t parse_retry_after(const char *value)
@@ -171,7 +122,7 @@ static size_t take_body(char *at, size_t one, size_t bytes, void *context)
     }
     if (client->body.count + bytes > BODY_MAX_BYTES)
         client->receive_error = fail(EIO, "%s: its answer is longer than %d MiB; check the URL",
-                                     client->name.at, BODY_MAX_BYTES >> 20);
+                                     client->url.name.at, BODY_MAX_BYTES >> 20);
     else
         buffer_add(&client->body, (struct text){at, bytes});
     return client->receive_error ? 0 : one * bytes;
@@ -221,7 +172,7 @@ int client_open(struct client **result, const struct client_options *options)
         return error;
     client = allocate_zeroed(sizeof(*client));
     client->options = *options;
-    error = take_url(client, options->url);
+    error = url_read(&client->url, options->url, &client->secrets);
     if (!error)
         error = set_up(client);
     if (error)
@@ -238,8 +189,7 @@ void client_close(struct client *client)
     curl.easy_cleanup(client->easy);
     curl.multi_cleanup(client->multi);
     libcurl_release();
-    buffer_free(&client->name);
-    buffer_free(&client->url);
+    url_free(&client->url);
     buffer_free(&client->headers);
     buffer_free(&client->secrets);
     buffer_free(&client->packed);
@@ -249,7 +199,7 @@ void client_close(struct client *client)
 
 const char *client_name(const struct client *client)
 {
-    return client->name.at;
+    return client->url.name.at;
 }
 
 int client_add_header(struct client *client, struct text name, struct text value, bool is_secret)
@@ -278,18 +228,6 @@ int client_add_header(struct client *client, struct text name, struct text value
 void client_add_reason(const struct client *client, struct text said, struct buffer *out)
 {
     secrets_blot(&client->secrets, said, out);
-}
-
-void client_add_escaped(struct buffer *out, struct text text)
-{
-    for (size_t i = 0; i < text.bytes; i++) {
-        unsigned char byte = (unsigned char)text.at[i];
-
-        if (byte && byte < 0x80 && (isalnum(byte) || strchr("-._~", byte)))
-            buffer_add_byte(out, (char)byte);
-        else
-            buffer_printf(out, "%%%02X", byte);
-    }
 }
 
 static struct text pack(struct buffer *packed, struct text body)
@@ -321,9 +259,9 @@ static struct curl_slist *prepare(struct client *client, const struct client_req
     for (size_t at = 0; at < client->headers.count; at += strlen(client->headers.at + at) + 1)
         headers = curl.slist_append(headers, client->headers.at + at);
     line.count = 0;
-    buffer_add(&line, buffer_text(&client->url));
+    buffer_add(&line, buffer_text(&client->url.whole));
     if (request->query)
-        buffer_printf(&line, "%c%s", strchr(client->url.at, '?') ? '&' : '?', request->query);
+        buffer_printf(&line, "%c%s", strchr(client->url.whole.at, '?') ? '&' : '?', request->query);
     curl.easy_setopt(client->easy, CURLOPT_URL, buffer_string(&line));
     curl.easy_setopt(client->easy, CURLOPT_HTTPHEADER, headers);
     curl.easy_setopt(client->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.bytes);
@@ -376,10 +314,10 @@ static int fail_unanswered(const struct client *client, CURLcode code)
         client, text_of(*client->problem ? client->problem : curl.easy_strerror(code)), &cause);
     for (size_t i = 0; i < COUNT_OF(lasting); i++) {
         if (lasting[i].code == code)
-            return fail(EIO, "%s: %s; %s", client->name.at, buffer_string(&cause),
+            return fail(EIO, "%s: %s; %s", client->url.name.at, buffer_string(&cause),
                         lasting[i].advice);
     }
-    return fail(client->has_streamed ? EIO : EAGAIN, "%s: %s", client->name.at,
+    return fail(client->has_streamed ? EIO : EAGAIN, "%s: %s", client->url.name.at,
                 buffer_string(&cause));
 }
 
@@ -400,7 +338,7 @@ static int fail_refused(const struct client *client)
     else
         buffer_add(&said, reply->body);
     client_add_reason(client, buffer_text(&said), &reason);
-    return fail(is_transient ? EAGAIN : EPROTO, "%s: HTTP %d%s%s", client->name.at, status,
+    return fail(is_transient ? EAGAIN : EPROTO, "%s: HTTP %d%s%s", client->url.name.at, status,
                 reason.count ? ": " : "", buffer_string(&reason));
 }
 
@@ -467,7 +405,7 @@ static int try_again(struct client *client, int64_t start_ns)
         error = attempt(client);
     }
     if (!error)
-        warn(client, client->name.at, " answers again");
+        warn(client, client->url.name.at, " answers again");
     return error;
 }
 

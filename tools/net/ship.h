@@ -18,6 +18,7 @@ struct ship_options {
     int64_t interval_ns;
     bool follows;
     bool compresses;
+    bool skips_refused;
 };
 
 /* What a shipper is given. SIGINT and SIGTERM are blocked, so it asks client_is_stopping(). */

@@ -1,0 +1,231 @@
+"""ship --otlp with a trace that is being written."""
+
+import os
+import signal
+import sys
+from collections import Counter
+
+import otlp
+import pytest
+from otlp import Answer, check_whole, contents, export, named
+from product import HOPTRACE, cli, leak_checked, value, wait_until, write_script
+
+own_settings, receiver = otlp.own_settings, otlp.receiver
+
+OBEY = """
+import sys, time
+from hoptrace import mark, received, sent, span
+hoptrace.set_stage("a")
+def serve(request):
+    with hoptrace.request(request):
+        mark("request_admission")
+        with span("work"):
+            mark("token")
+        sent("b")
+        received("a", stage="b")
+        mark("terminal_response")
+    with span("idle"):
+        pass
+while not hoptrace.enabled():
+    time.sleep(0.01)
+for line in sys.stdin:
+    exec(line)
+    print("on", flush=True)
+"""
+
+
+@pytest.fixture
+def program(worker):
+    script = write_script(OBEY)
+    return lambda: worker(script, program=sys.executable)
+
+
+@pytest.fixture
+def follow(start, receiver):
+    def follow():
+        words = "ship", "trace.db", "--otlp", receiver.url, "--follow", "--interval=50ms"
+        process = start(HOPTRACE, *words, env=leak_checked())
+        process.await_message("shipping trace.db")
+        return process
+
+    return follow
+
+
+def await_span(receiver, name, request=None):
+    wait_until(lambda: (name, request) in {(one.name, one.request) for one in receiver.spans()})
+
+
+def ship(receiver):
+    return cli("ship", "trace.db", "--otlp", receiver.url).stderr
+
+
+def test_a_request_waits_for_its_response_even_across_restarts(collect, program, follow, receiver):
+    collector, server, shipper = collect(), program(), follow()
+    server.ask("mark('request_admission', request_id='slow'); sent('b', request_id='slow')")
+    server.ask("serve('quick')")
+    await_span(receiver, "request", "quick")
+    assert "1 request is under way" in shipper.finish(signal.SIGTERM)
+    assert "sent 0 spans" in ship(receiver)
+    assert {one.request for one in receiver.spans()} == {"quick", None}
+
+    shipper = follow()
+    server.ask("received('a', stage='b', request_id='slow')")
+    server.ask("mark('terminal_response', request_id='slow')")
+    await_span(receiver, "request", "slow")
+    server.finish()
+    collector.finish(signal.SIGTERM)
+    shipper.finish(signal.SIGINT)
+    assert "sent 0 spans" in ship(receiver)
+    assert contents(receiver.spans()) == contents(check_whole(export("trace.db")))
+
+
+def test_what_comes_after_a_request_was_sent_is_added_to_its_trace(
+    collect, program, follow, receiver
+):
+    collect()
+    server, _ = program(), follow()
+    server.ask("serve('r')")
+    await_span(receiver, "request", "r")
+    server.ask("mark('straggler', request_id='r'); hoptrace.add_span('gpu', 1, 1, request_id='r')")
+    await_span(receiver, "gpu", "r")
+    server.ask("serve('r')")
+    wait_until(lambda: sum(one.name == "request" for one in receiver.spans()) == 2)
+    spans = [one for one in check_whole(receiver.spans()) if one.request]
+    assert Counter(one.name for one in spans) == {
+        "request": 2,
+        "work": 2,
+        "a->b": 2,
+        "gpu": 1,
+        "marks": 1,
+    }
+    assert named(spans, "marks").marks == ["straggler"]
+    assert len({one.trace for one in spans}) == 1
+
+
+def test_a_request_without_a_response_goes_once_it_is_quiet(collect, program, follow, receiver):
+    collect()
+    server, _ = program(), follow()
+    ago = "timestamp_ns=time.time_ns() - 10**10"
+    server.ask(f"mark('load_start', request_id='loading', {ago})")
+    server.ask(f"mark('done', request_id='quiet', {ago})")
+    await_span(receiver, "request", "quiet")
+    assert len(receiver.spans()) == 1
+    server.ask(f"mark('load_end', request_id='loading', {ago})")
+    await_span(receiver, "load", "loading")
+    assert len(check_whole(receiver.spans())) == 3
+
+
+def test_a_long_request_goes_in_parts_and_its_root_last(collect, program, follow, receiver):
+    collect()
+    server, shipper = program(), follow()
+    ago = "timestamp_ns=time.time_ns() - 10**11"
+    server.ask(f"mark('request_admission', request_id='long', {ago})")
+    await_span(receiver, "marks", "long")
+    server.ask(f"mark('a_start', request_id='long', {ago}); mark('a_end', request_id='long')")
+    await_span(receiver, "a", "long")
+    shipper.finish(signal.SIGTERM)
+    assert "request" not in {one.name for one in receiver.spans()}
+    follow()
+    server.ask("mark('terminal_response', request_id='long')")
+    await_span(receiver, "request", "long")
+    spans = check_whole(receiver.spans())
+    assert named(spans, "request").duration_ns > 10**11
+    assert [mark for one in spans for mark in one.marks] == [
+        "request_admission",
+        "terminal_response",
+    ]
+
+
+def test_open_spans_go_when_they_end_or_their_process_dies(collect, program, follow, receiver):
+    collector, killed, lingering, shipper = collect(), program(), program(), follow()
+    opening = "held = [span(n, request_id=r) for n, r in %s]; [s.__enter__() for s in held]"
+    killed.ask(opening % [("loop", None), ("stuck", "k"), ("slow", "s")])
+    lingering.ask(opening % [("daemon", None)])
+    killed.ask("mark('inside', request_id='s'); serve('first')")
+    await_span(receiver, "request", "first")
+    assert {one.name for one in receiver.spans()} == {"request", "work", "a->b", "idle"}
+
+    # It runs its exit handlers first, and is seen to be gone last.
+    stop = "libc.__cxa_finalize(None); os.kill(os.getpid(), signal.SIGSTOP)"
+    lingering.order(f"import ctypes, os, signal; libc = ctypes.CDLL(None); {stop}")
+    os.waitid(os.P_PID, lingering.pid, os.WSTOPPED | os.WNOWAIT)
+    killed.ask("held[2].__exit__(None, None, None); mark('terminal_response', request_id='s')")
+    await_span(receiver, "slow", "s")
+    killed.kill()
+    await_span(receiver, "loop")
+    lingering.kill()
+    await_span(receiver, "daemon")
+    collector.finish(signal.SIGTERM)
+    shipper.finish(signal.SIGTERM)
+    ship(receiver)
+    spans = receiver.spans()
+    assert {one.name for one in spans if one.error} == {"loop", "stuck", "daemon"}
+    assert named(spans, "slow").marks == ["inside"]
+    assert contents(spans) == contents(check_whole(export("trace.db")))
+
+
+def test_steady_traffic_arrives_whole_through_kills_and_an_outage(
+    collect, program, follow, receiver
+):
+    collector, server = collect("--on-full=wait"), program()
+    receiver.answers = [Answer(), Answer(503), Answer(), Answer(0)]
+    for turn in range(4):
+        shipper = follow()
+        server.order(f"[(serve(f'{turn}-{{i}}'), time.sleep(0.001)) for i in range(400)]")
+        posts = len(receiver.posts)
+        wait_until(lambda posts=posts: len(receiver.posts) > posts)
+        server.answer()
+        shipper.finish(signal.SIGKILL, status=-signal.SIGKILL)
+    server.finish()
+    collector.finish(signal.SIGTERM)
+    ship(receiver)
+    spans = receiver.spans()
+    repeats = len(spans) - len({one.key for one in spans})
+    assert repeats <= 4 * max(len(post.spans()) for post in receiver.posts)
+    assert contents({one.key: one for one in spans}.values()) == contents(export("trace.db"))
+
+
+def test_an_outage_does_not_keep_the_collector_from_finishing_the_trace(
+    collect, program, follow, receiver
+):
+    collector, server, shipper = collect(), program(), follow()
+    receiver.policy = lambda post: Answer(503)
+    server.ask("serve('r')")
+    shipper.await_message("trying again")
+    server.finish()
+    assert "warning" not in collector.finish(signal.SIGTERM)
+    assert value("PRAGMA journal_mode") == "delete"
+    receiver.policy = lambda post: Answer()
+    await_span(receiver, "request", "r")
+
+
+def test_retention_that_overtakes_the_bookmark_is_reported(collect, program, receiver):
+    collector, server = collect("--retain=1s"), program()
+
+    def let_expire(request):
+        server.ask(f"mark('lost', request_id='{request}'); mark('lost', request_id='{request}')")
+        before = value("SELECT total(expired) FROM processes")
+        wait_until(lambda: value("SELECT total(expired) FROM processes") > before)
+
+    let_expire("before the first run")
+    server.ask("hoptrace.gauge('alive', 1)")
+    assert "warning" not in ship(receiver)
+    wait_until(lambda: value("SELECT total(expired) FROM processes") == 3)
+    let_expire("between two runs")
+    assert "retention overtook shipping: up to 2 events expired unsent" in ship(receiver)
+    assert "warning" not in ship(receiver)
+    collector.finish(signal.SIGTERM)
+
+
+def test_a_follower_outlasts_its_trace_being_replaced(program, collect, follow, receiver):
+    shipper = None
+    for request in "old", "new":
+        collector, server = collect(), program()
+        shipper = shipper or follow()
+        server.ask(f"serve('{request}')")
+        server.finish()
+        collector.finish(signal.SIGTERM)
+        await_span(receiver, "request", request)
+        os.rename("trace.db", f"{request}.db")
+        shipper.await_message("waits until it can be read")
+    assert contents(receiver.spans()) == contents(export("old.db") + export("new.db"))

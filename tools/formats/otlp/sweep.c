@@ -1,0 +1,328 @@
+/* Decides when a request is ready, since a span that has been sent cannot be amended. */
+#include "tools/formats/otlp/sweep.h"
+
+#include "proto/clock.h"
+#include "tools/formats/otlp/part.h"
+
+/* How long a request must be quiet: after its response, without one, and while it is expected. */
+#define ANSWERED_NS HT_SECOND
+#define QUIET_NS (5 * HT_SECOND)
+#define EXPECTED_NS (600 * HT_SECOND)
+/* The longest that a finished span waits for the rest of its request. */
+#define HOLD_NS (60 * HT_SECOND)
+
+enum {
+    BATCH_REQUESTS = 2048,
+    LOADER_LAG_BYTES = 64 << 10,
+    LOOK_NS_PER_ROW = 50000,
+    PAUSE = 1,
+};
+
+struct round {
+    struct sweep *sweep;
+    const struct sweep_step *step;
+    struct backlog backlog;
+    struct encoder encoder;
+    struct loose_spans loose;
+    struct part part;
+    int64_t now_ns;
+    int64_t hold_ns;
+    int64_t last_request;
+    ARRAY(struct held_request) still_held;
+};
+
+static bool has_enough(const struct round *round)
+{
+    return round->step->bundle->bytes.count >= round->step->enough_bytes;
+}
+
+static int64_t least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static int compare_ids(const void *first, const void *second)
+{
+    return COMPARE(*(const int64_t *)first, *(const int64_t *)second);
+}
+
+static struct held_request *find_held(const struct sweep *sweep, int64_t id)
+{
+    _Static_assert(offsetof(struct held_request, id) == 0, "compare_ids reads it");
+    return sweep->held.count ? bsearch(&id, sweep->held.at, sweep->held.count,
+                                       sizeof(*sweep->held.at), compare_ids)
+                             : NULL;
+}
+
+static bool has_open_interval(const struct round *round, const struct request *request)
+{
+    struct pairing *pairing = round->step->view->pairing;
+    const struct pair_list *intervals = pairing_intervals(pairing, request);
+
+    for (size_t i = 0; i < intervals->count; i++) {
+        const struct pair *pair = &intervals->at[i];
+
+        if (!pair->second && pairing_lane(pairing, pair->kind)->is_start_end &&
+            backlog_is_running(&round->backlog, pair->first->thread))
+            return true;
+    }
+    return false;
+}
+
+static bool is_over(const struct round *round, const struct turn *last)
+{
+    const struct part *part = &round->part;
+    int64_t quiet_ns = round->now_ns - last->occurrence.end_ns;
+
+    if (round->step->is_final || part->is_growing || !round->backlog.is_live)
+        return !part->is_growing;
+    /* Stamps that a program has put in the future say nothing of when it was last heard from. */
+    if (quiet_ns >= EXPECTED_NS || quiet_ns < -HOLD_NS)
+        return true;
+    if (part->has_running_span || last->response)
+        return !part->has_running_span && quiet_ns >= ANSWERED_NS;
+    if (last->admission && backlog_is_running(&round->backlog, last->admission->thread))
+        return false;
+    return quiet_ns >= QUIET_NS && !has_open_interval(round, part->request);
+}
+
+static int take_request(const struct request *request, void *context)
+{
+    struct round *round = context;
+    struct sweep *sweep = round->sweep;
+    struct part *part = &round->part;
+    const struct held_request *known = find_held(sweep, request->id);
+    struct held_request held =
+        known ? *known : (struct held_request){request->id, .from = sweep->from};
+    const struct turn *last;
+    bool closes;
+
+    part_begin(part, request, &held.from, &sweep->to);
+    last = &part->outline.turns.at[part->outline.turns.count - 1];
+    closes = is_over(round, last);
+    if (closes || part->oldest_new_ns <= round->now_ns - round->hold_ns) {
+        if (part->oldest_new_ns != INT64_MAX || held.owes_top)
+            held.owes_top = part_write(part, closes, held.owes_top);
+        part->oldest_new_ns = INT64_MAX;
+    }
+    if (part->oldest_new_ns == INT64_MAX)
+        held.from = sweep->to;
+    /* An old or long request is read less often, so that waiting for it costs little. */
+    held.look_ns = round->now_ns +
+                   least((round->now_ns - last->occurrence.start_ns) / 8, HT_SECOND) +
+                   least((int64_t)(request->event_count + request->span_count) * LOOK_NS_PER_ROW,
+                         round->hold_ns / 4);
+    if (part->oldest_new_ns != INT64_MAX || held.owes_top)
+        *array_push(&round->still_held) = held;
+    round->last_request = request->id;
+    return has_enough(round) && !round->step->view->options->filter.request.at ? PAUSE : 0;
+}
+
+static bool is_worth_a_look(const struct round *round, const struct held_request *held)
+{
+    return !round->backlog.is_live || held->look_ns <= round->now_ns;
+}
+
+/* Lists the next requests as JSON, and returns the id up to which that list is complete. */
+static int64_t choose_requests(struct round *round, struct buffer *json)
+{
+    const struct sweep *sweep = round->sweep;
+    struct id_list ids = {0};
+    int64_t reach = INT64_MAX;
+    size_t kept = 0;
+
+    backlog_find_requests(&round->backlog,
+                          (struct backlog_range){&sweep->from, &sweep->to, sweep->after},
+                          BATCH_REQUESTS, &ids);
+    if (ids.count == BATCH_REQUESTS)
+        reach = ids.at[ids.count - 1];
+    for (size_t i = 0; i < ids.count; i++) {
+        if (!find_held(sweep, ids.at[i]))
+            ids.at[kept++] = ids.at[i];
+    }
+    ids.count = kept;
+    for (size_t i = 0; i < sweep->held.count; i++) {
+        const struct held_request *held = &sweep->held.at[i];
+
+        if (held->id > sweep->after && held->id <= reach && is_worth_a_look(round, held))
+            *array_push(&ids) = held->id;
+    }
+    array_sort(&ids, compare_ids);
+    buffer_add_byte(json, '[');
+    for (size_t i = 0; i < ids.count; i++) {
+        buffer_add(json, i ? TEXT(",") : TEXT(""));
+        buffer_add_integer(json, ids.at[i]);
+    }
+    buffer_add_byte(json, ']');
+    array_free(&ids);
+    return reach;
+}
+
+/* These three return true when their phase is over. */
+static bool sweep_requests(struct round *round)
+{
+    CLEANUP(buffer_free) struct buffer ids = {0};
+    struct sweep *sweep = round->sweep;
+    struct request_query query = view_query(round->step->view);
+    int64_t reach = query.name.at ? INT64_MAX : choose_requests(round, &ids);
+
+    query.ids = query.name.at ? NO_TEXT : buffer_text(&ids);
+    query.progress = NULL;
+    query.with_spans = query.with_metadata = true;
+    round->still_held.count = 0;
+    if (view_visit(round->step->view, &query, take_request, round) == PAUSE)
+        reach = round->last_request;
+    for (size_t i = 0; i < sweep->held.count; i++) {
+        const struct held_request *held = &sweep->held.at[i];
+
+        if (held->id <= sweep->after || held->id > reach || !is_worth_a_look(round, held))
+            *array_push(&round->still_held) = *held;
+    }
+    array_sort(&round->still_held, compare_ids);
+    sweep->held.count = 0;
+    for (size_t i = 0; i < round->still_held.count; i++)
+        *array_push(&sweep->held) = round->still_held.at[i];
+    sweep->after = reach;
+    return reach == INT64_MAX;
+}
+
+static bool take_loose_span(const struct span *span, struct text metadata, void *context)
+{
+    struct round *round = context;
+    const struct view *view = round->step->view;
+    bool is_new = span->duration_ns != HT_NO_VALUE || round->step->is_final ||
+                  (backlog_span_is_after(&round->backlog, span, &round->sweep->from) &&
+                   !backlog_span_is_after(&round->backlog, span, &round->sweep->to));
+
+    if (is_new && encoder_wants(&round->encoder, span) &&
+        view_wants_process(view, trace_process(view->trace, span->thread)))
+        loose_add(&round->loose, span, metadata);
+    return has_enough(round);
+}
+
+static bool sweep_loose_spans(struct round *round)
+{
+    struct sweep *sweep = round->sweep;
+    struct backlog_range range = {&sweep->from, &sweep->to, sweep->after};
+    bool has_paused =
+        !round->step->view->options->filter.request.at &&
+        (sweep->phase == SWEEP_OPEN_SPANS ? backlog_open_spans : backlog_finished_spans)(
+            &round->backlog, &range, take_loose_span, round);
+
+    sweep->after = range.after;
+    return !has_paused;
+}
+
+static void note_expiry(struct sweep *sweep, const struct backlog *backlog)
+{
+    struct position taken = sweep->from.rows;
+    struct position expired = backlog->expired;
+
+    for (size_t i = 0; i < sweep->held.count; i++) {
+        taken.event = least(taken.event, sweep->held.at[i].from.rows.event);
+        taken.finish = least(taken.finish, sweep->held.at[i].from.rows.finish);
+    }
+    /* What had gone before the first step was never this sweep's to take. */
+    if (sweep->to.rows.chunk) {
+        taken.event = taken.event > sweep->expired.event ? taken.event : sweep->expired.event;
+        sweep->expired_events += expired.event > taken.event ? expired.event - taken.event : 0;
+        sweep->has_expired_spans |=
+            expired.finish > taken.finish && expired.finish > sweep->expired.finish;
+    }
+    sweep->expired = expired;
+}
+
+static void read_clock(struct round *round)
+{
+    const struct trace *trace = round->step->view->trace;
+    int64_t wall_ns = ht_clock_ns(CLOCK_REALTIME);
+
+    /* While the loader is behind, a request only seems quiet. */
+    round->now_ns = trace->waiting_bytes > LOADER_LAG_BYTES || wall_ns < round->backlog.collected_ns
+                        ? round->backlog.collected_ns
+                        : wall_ns;
+    round->hold_ns = HOLD_NS;
+    if (trace->expired_until_ns != HT_NO_VALUE)
+        round->hold_ns = least(round->hold_ns, (round->now_ns - trace->expired_until_ns) / 4);
+    for (size_t i = 1; i < trace->recordings.count; i++) {
+        const struct recording *recording = &trace->recordings.at[i];
+
+        if (!recording->finished && recording->retention.age_ns)
+            round->hold_ns = least(round->hold_ns, recording->retention.age_ns / 4);
+    }
+}
+
+static void run_round(struct round *round)
+{
+    struct sweep *sweep = round->sweep;
+    const struct database *database = round->step->view->trace->database;
+
+    note_expiry(sweep, &round->backlog);
+    read_clock(round);
+    if (sweep->phase == SWEEP_AT_REST) {
+        sweep->to = round->backlog.end;
+        sweep->phase = SWEEP_REQUESTS;
+    }
+    while (sweep->phase != SWEEP_AT_REST && !has_enough(round) && !database->error) {
+        if (sweep->phase == SWEEP_REQUESTS ? sweep_requests(round) : sweep_loose_spans(round)) {
+            sweep->phase = sweep->phase == SWEEP_OPEN_SPANS ? SWEEP_AT_REST : sweep->phase + 1;
+            sweep->after = 0;
+        }
+    }
+    if (sweep->phase == SWEEP_AT_REST)
+        sweep->from = sweep->to;
+    sweep->bad_traceparents += round->encoder.bad_traceparents;
+    sweep->is_live = round->backlog.is_live;
+    sweep->has_caught_up = sweep->phase == SWEEP_AT_REST &&
+                           memcmp(&sweep->from, &round->backlog.end, sizeof(sweep->from)) == 0;
+}
+
+int sweep_advance(struct sweep *sweep, const struct sweep_step *step)
+{
+    struct round round = {.sweep = sweep, .step = step};
+
+    round.encoder = (struct encoder){step->view, &round.backlog, step->bundle, step->given,
+                                     .is_final = step->is_final};
+    round.loose.encoder = round.part.encoder = &round.encoder;
+    round.part.loose = &round.loose;
+    bundle_empty(step->bundle);
+    backlog_open(&round.backlog, step->view->trace, &sweep->floors);
+    run_round(&round);
+    array_free(&round.still_held);
+    part_free(&round.part);
+    loose_free(&round.loose);
+    encoder_free(&round.encoder);
+    backlog_close(&round.backlog);
+    return step->view->trace->database->error;
+}
+
+void sweep_show_progress(const struct sweep *sweep, const struct progress *progress)
+{
+    if (sweep->phase == SWEEP_REQUESTS)
+        progress_update(progress, "converting requests", (uint64_t)sweep->after,
+                        (uint64_t)sweep->to.rows.request);
+    else if (sweep->phase == SWEEP_FINISHED_SPANS)
+        progress_update(progress, "converting spans", (uint64_t)sweep->after,
+                        (uint64_t)sweep->to.rows.finish);
+}
+
+void sweep_warn_of_traceparents(struct sweep *sweep, const struct view_options *options)
+{
+    CLEANUP(buffer_free) struct buffer message = {0};
+    int64_t count = sweep->bad_traceparents;
+
+    buffer_printf(&message,
+                  "%s %s a traceparent that is not VERSION-TRACE-PARENT-FLAGS in lowercase hex, "
+                  "and so the trace id of the run and request",
+                  grouped(count).text, plural(count, "request has", "requests have"));
+    if (count)
+        options->warn(buffer_string(&message));
+    sweep->bad_traceparents = 0;
+}
+
+void sweep_free(struct sweep *sweep)
+{
+    array_free(&sweep->held);
+    dictionary_free(&sweep->floors);
+    *sweep = (struct sweep){0};
+}
