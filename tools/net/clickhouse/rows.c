@@ -88,13 +88,14 @@ static inline struct buffer *begin_row(struct rows *rows, enum table table,
 {
     const struct shared_columns *shape = &rows->shapes.at[row->shape];
     const struct shared_columns *thread = &rows->threads.at[row->thread];
-    struct buffer *out = &rows->tables[table];
+    struct buffer *out =
+        table == TABLE_EVENTS ? &rows->events.encoded : &rows->batch->tables[table];
 
     if (!shape->first.bytes)
         share_shape(rows, row->shape);
     if (!thread->first.bytes)
         share_thread(rows, row->thread);
-    rows->counts[table]++;
+    rows->batch->counts[table]++;
     buffer_add(out, buffer_slice(&rows->shared, thread->first));
     add_string(out, row->request);
     buffer_add(out, buffer_slice(&rows->shared, shape->first));
@@ -110,10 +111,14 @@ static inline struct buffer *begin_row(struct rows *rows, enum table table,
 
 static void add_event(const struct feed_row *row, void *context)
 {
-    struct buffer *out = begin_row(context, TABLE_EVENTS, row);
+    struct rows *rows = context;
+    const struct process *process = trace_process(rows->trace, row->thread);
+    struct buffer *out = begin_row(rows, TABLE_EVENTS, row);
 
     add_nullable(out, row->chunk_id);
     add_string(out, row->metadata);
+    sorter_note(&rows->events, trace_recording(rows->trace, process)->run_name, row->request,
+                row->time_ns);
 }
 
 static void add_gauge(const struct feed_row *row, void *context)
@@ -140,11 +145,13 @@ static void add_span(const struct feed_row *row, void *context)
     add_string(out, row->metadata);
 }
 
-struct feed_visit rows_begin(struct rows *rows, const struct trace *trace, uint64_t trace_key)
+struct feed_visit rows_begin(struct rows *rows, struct batch *batch, const struct trace *trace,
+                             uint64_t trace_key)
 {
+    rows->batch = batch;
     for (int table = 0; table < TABLE_COUNT; table++) {
-        rows->tables[table].count = 0;
-        rows->counts[table] = 0;
+        rows->batch->tables[table].count = 0;
+        rows->batch->counts[table] = 0;
     }
     rows->trace = trace;
     rows->trace_key = trace_key;
@@ -177,9 +184,9 @@ static void end_description(struct description *description, enum table table)
     dictionary_add(&description->hashes, hash, TEXT(""));
     if (dictionary_find(&rows->described, hash, TEXT("")))
         return;
-    buffer_add(&rows->tables[table], buffer_text(&description->row));
-    add_integer(&rows->tables[table], description->shipped_ns);
-    rows->counts[table]++;
+    buffer_add(&rows->batch->tables[table], buffer_text(&description->row));
+    add_integer(&rows->batch->tables[table], description->shipped_ns);
+    rows->batch->counts[table]++;
 }
 
 static void describe_run(struct description *description, const struct recording *recording)
@@ -306,17 +313,21 @@ void rows_describe(struct rows *rows, const int64_t missed[FEED_KINDS], int64_t 
 
 size_t rows_bytes(const struct rows *rows)
 {
-    size_t bytes = 0;
+    size_t bytes = rows->events.encoded.count;
 
     for (int table = 0; table < TABLE_COUNT; table++)
-        bytes += rows->tables[table].count;
+        bytes += rows->batch->tables[table].count;
     return bytes;
+}
+
+void rows_end(struct rows *rows)
+{
+    sorter_drain(&rows->events, &rows->batch->tables[TABLE_EVENTS]);
 }
 
 void rows_free(struct rows *rows)
 {
-    for (int table = 0; table < TABLE_COUNT; table++)
-        buffer_free(&rows->tables[table]);
+    sorter_free(&rows->events);
     buffer_free(&rows->shared);
     array_free(&rows->shapes);
     array_free(&rows->threads);

@@ -3,6 +3,7 @@
 
 #include "storage/feed.h"
 #include "tools/net/clickhouse/schema.h"
+#include "tools/net/clickhouse/sorter.h"
 
 /* The causes of losses that only ClickHouse has. */
 extern const char *const unshipped_causes[FEED_KINDS];
@@ -13,11 +14,15 @@ struct shared_columns {
     struct slice first, second;
 };
 
-/* All zeros is an empty batch. */
-struct rows {
+struct batch {
     struct buffer tables[TABLE_COUNT];
     int64_t counts[TABLE_COUNT];
+};
 
+/* It starts as all zeros. */
+struct rows {
+    struct batch *batch;
+    struct sorter events;
     const struct trace *trace;
     uint64_t trace_key;
     struct buffer shared;
@@ -27,9 +32,13 @@ struct rows {
 };
 
 /* Empties the batch, and returns what adds the feed's rows of this snapshot to it. */
-struct feed_visit rows_begin(struct rows *rows, const struct trace *trace, uint64_t trace_key);
+struct feed_visit rows_begin(struct rows *rows, struct batch *batch, const struct trace *trace,
+                             uint64_t trace_key);
 
 /* Adds the runs, processes and losses that differ from the last snapshot's. */
 void rows_describe(struct rows *rows, const int64_t missed[FEED_KINDS], int64_t shipped_ns);
 size_t rows_bytes(const struct rows *rows);
+
+/* Completes the batch. */
+void rows_end(struct rows *rows);
 void rows_free(struct rows *rows);

@@ -2,16 +2,14 @@
  * sent again replaces itself, so a kill at any instant loses nothing and doubles nothing. */
 #include <errno.h>
 #include <stdarg.h>
-#include <stddef.h>
 
 #include "proto/clock.h"
 #include "proto/hash.h"
 #include "storage/failure.h"
-#include "tools/net/bookmark.h"
 #include "tools/net/clickhouse/breakdowns.h"
-#include "tools/net/clickhouse/rows.h"
-#include "tools/net/clickhouse/server.h"
+#include "tools/net/clickhouse/sender.h"
 #include "tools/net/clickhouse/sql.h"
+#include "tools/net/clickhouse/state.h"
 #include "tools/views/totals.h"
 
 #define INTERVAL_NS (5 * HT_SECOND)
@@ -22,44 +20,9 @@
 
 enum {
     BATCH_BYTES = 16 << 20,
+    SENDERS = 3,
     NEWER_VERSION = 22,
     OPEN_SCAN_PAUSES = 100, /* a search for open spans is followed by this many times its length */
-};
-
-/* What the bookmark keeps. */
-struct state {
-    int64_t identity;  /* feed_trace_key() */
-    int64_t trace_key; /* its name in ClickHouse, which is mostly the same */
-    struct feed_position position;
-    int64_t missed[FEED_KINDS];
-    int64_t open_chunk; /* the open spans of earlier chunks have been sent */
-    int64_t open_spans; /* what spans_so_far() was then */
-    int64_t shipped_ns;
-};
-
-#define FIELD(name, member) {name, offsetof(struct state, member)}
-
-static const struct {
-    const char *name;
-    size_t offset;
-} fields[] = {
-    FIELD("identity", identity),
-    FIELD("trace", trace_key),
-    FIELD("chunk", position.chunk),
-    FIELD("event", position.last[FEED_EVENTS]),
-    FIELD("gauge", position.last[FEED_GAUGES]),
-    FIELD("finish", position.last[FEED_FINISHES]),
-    FIELD("event_ns", position.last_ns[FEED_EVENTS]),
-    FIELD("gauge_ns", position.last_ns[FEED_GAUGES]),
-    FIELD("finish_ns", position.last_ns[FEED_FINISHES]),
-    FIELD("sources", position.sources),
-    FIELD("sources_hash", position.sources_hash),
-    FIELD("missed_events", missed[FEED_EVENTS]),
-    FIELD("missed_gauges", missed[FEED_GAUGES]),
-    FIELD("missed_finishes", missed[FEED_FINISHES]),
-    FIELD("open_chunk", open_chunk),
-    FIELD("open_spans", open_spans),
-    FIELD("shipped_ns", shipped_ns),
 };
 
 /* A search for open spans, which may take several batches. */
@@ -73,10 +36,16 @@ struct open_scan {
 
 struct shipper {
     const struct shipment *shipment;
-    struct server server;
-    const char *settings;
+    struct server *server; /* the first sender's */
     struct bookmark *bookmark;
-    struct state state;
+    struct state state; /* after the last batch that was read */
+
+    /* Batch number n has the place n % SENDERS, and they are acknowledged in order. */
+    struct sender senders[SENDERS];
+    struct state states[SENDERS];
+    size_t started;
+    size_t acknowledged;
+
     struct rows rows;
     struct open_scan scan;
     bool has_more;
@@ -98,33 +67,21 @@ tell(const struct shipper *shipper, void (*listener)(const char *message), const
     listener(buffer_string(&message));
 }
 
-static int64_t *field_at(struct state *state, size_t number)
-{
-    return (int64_t *)((char *)state + fields[number].offset);
-}
-
 static int open_bookmark(struct shipper *shipper)
 {
     const struct shipment *shipment = shipper->shipment;
     CLEANUP(buffer_free) struct buffer destination = {0};
     int error;
 
-    buffer_printf(&destination, "%s ", client_name(shipper->server.client));
-    statement_add(&destination, &shipper->server.bindings, "{database}");
+    buffer_printf(&destination, "%s ", client_name(shipper->server->client));
+    statement_add(&destination, &shipper->server->bindings, "{database}");
     error =
         bookmark_open(&shipper->bookmark,
                       &(struct bookmark_place){shipment->options->state_path, shipment->trace_path,
                                                "clickhouse", buffer_string(&destination)});
-    for (size_t i = 0; !error && i < COUNT_OF(fields); i++)
-        *field_at(&shipper->state, i) = bookmark_get(shipper->bookmark, fields[i].name);
+    if (!error)
+        state_load(&shipper->state, shipper->bookmark);
     return error;
-}
-
-static int save_bookmark(struct shipper *shipper)
-{
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        bookmark_set(shipper->bookmark, fields[i].name, *field_at(&shipper->state, i));
-    return bookmark_save(shipper->bookmark);
 }
 
 static void start_over(struct shipper *shipper, int64_t identity, int64_t trace_key)
@@ -154,7 +111,7 @@ static int create_tables(struct server *server, const char *cluster)
 static int prepare_tables(struct shipper *shipper)
 {
     const char *cluster = shipper->shipment->options->cluster;
-    struct server *server = &shipper->server;
+    struct server *server = shipper->server;
     struct state *state = &shipper->state;
     int64_t is_distributed = 1;
     int64_t runs;
@@ -192,10 +149,11 @@ static int prepare_tables(struct shipper *shipper)
 static int meet_server(struct shipper *shipper)
 {
     int64_t version = 0;
-    int error = server_ask_integers(&shipper->server, SQL_SERVER_VERSION, &version, 1);
+    int error = server_ask_integers(shipper->server, SQL_SERVER_VERSION, &version, 1);
 
     /* A setting that it does not know would fail the insert. */
-    shipper->settings = version >= NEWER_VERSION ? NEWER_SETTINGS : SETTINGS;
+    for (size_t i = 0; i < SENDERS; i++)
+        shipper->senders[i].settings = version >= NEWER_VERSION ? NEWER_SETTINGS : SETTINGS;
     return error ? error : prepare_tables(shipper);
 }
 
@@ -274,7 +232,8 @@ static void read_batch(struct shipper *shipper, struct trace *trace)
 
     meet_trace(shipper, trace);
     skip_expired(shipper, trace);
-    visit = rows_begin(rows, trace, (uint64_t)state->trace_key);
+    visit = rows_begin(rows, &shipper->senders[shipper->started % SENDERS].batch, trace,
+                       (uint64_t)state->trace_key);
     while (rows_bytes(rows) < BATCH_BYTES && feed_next(trace, &state->position, &visit))
         ;
     if (rows_bytes(rows) < BATCH_BYTES)
@@ -284,33 +243,31 @@ static void read_batch(struct shipper *shipper, struct trace *trace)
     rows_describe(rows, state->missed, now_ns);
     if (rows_bytes(rows))
         state->shipped_ns = now_ns;
+    rows_end(rows);
 }
 
-/* Processes go before the rows that refer to them. */
-static int send_batch(struct shipper *shipper)
+/* Waits until at most `left` batches are under way. */
+static int acknowledge(struct shipper *shipper, size_t left)
 {
-    CLEANUP(buffer_free) struct buffer statement = {0};
-    const struct rows *rows = &shipper->rows;
+    int error = 0;
 
-    for (int table = TABLE_COUNT - 1; table >= 0; table--) {
-        int error;
+    while (!error && shipper->started - shipper->acknowledged > left) {
+        size_t place = shipper->acknowledged++ % SENDERS;
 
-        if (!rows->counts[table])
-            continue;
-        statement.count = 0;
-        schema_add_insert(&statement, &shipper->server.bindings, (enum table)table);
-        error = server_insert(&shipper->server, buffer_text(&statement), shipper->settings,
-                              buffer_text(&rows->tables[table]),
-                              shipper->shipment->options->compresses);
-        if (error)
-            return error;
-        shipper->sent[table] += rows->counts[table];
+        error = sender_wait(&shipper->senders[place]);
+        for (int table = 0; !error && table < TABLE_COUNT; table++)
+            shipper->sent[table] += shipper->senders[place].batch.counts[table];
+        if (!error)
+            error = state_save(&shipper->states[place], shipper->bookmark);
     }
-    return save_bookmark(shipper);
+    /* One that keeps up thus uses one connection, and one batch's memory. */
+    if (!left)
+        shipper->started = shipper->acknowledged = 0;
+    return error;
 }
 
 /* The snapshot ends before the batch is sent, or an outage would hold up the collector's log. */
-static int ship_batch(struct shipper *shipper)
+static int start_batch(struct shipper *shipper)
 {
     const struct shipment *shipment = shipper->shipment;
     struct trace *trace = NULL;
@@ -339,7 +296,11 @@ static int ship_batch(struct shipper *shipper)
                         (uint64_t)(shipper->sent[TABLE_EVENTS] + shipper->sent[TABLE_SPANS] +
                                    shipper->sent[TABLE_GAUGES]),
                         (uint64_t)(totals.events + totals.spans + totals.gauges));
-    return error ? error : send_batch(shipper);
+    if (error)
+        return error;
+    shipper->states[shipper->started % SENDERS] = shipper->state;
+    sender_start(&shipper->senders[shipper->started++ % SENDERS]);
+    return 0;
 }
 
 static int ship_all(struct shipper *shipper)
@@ -348,10 +309,12 @@ static int ship_all(struct shipper *shipper)
 
     if (options->follows)
         tell(shipper, shipper->shipment->say, "shipping to %s, until stopped",
-             client_name(shipper->server.client));
+             client_name(shipper->server->client));
     for (;;) {
-        int error = ship_batch(shipper);
+        int error = start_batch(shipper);
 
+        if (!error)
+            error = acknowledge(shipper, shipper->has_more ? SENDERS - 1 : 0);
         if (error || (!shipper->has_more && !options->follows))
             return error;
         if (!shipper->has_more &&
@@ -368,15 +331,20 @@ static void summarize(const struct shipper *shipper)
          grouped(sent[TABLE_EVENTS]).text, plural(sent[TABLE_EVENTS], "event", "events"),
          grouped(sent[TABLE_SPANS]).text, plural(sent[TABLE_SPANS], "span", "spans"),
          grouped(sent[TABLE_GAUGES]).text, plural(sent[TABLE_GAUGES], "value", "values"),
-         client_name(shipper->server.client));
+         client_name(shipper->server->client));
 }
 
 int ship_clickhouse(const struct shipment *shipment)
 {
     struct shipper shipper = {.shipment = shipment};
-    int error = server_open(&shipper.server, shipment->options, shipment->credentials,
-                            shipment->view->warn, true);
+    int error = 0;
 
+    shipper.server = &shipper.senders[0].server;
+    for (size_t i = 0; !error && i < SENDERS; i++) {
+        shipper.senders[i].compresses = shipment->options->compresses;
+        error = server_open(&shipper.senders[i].server, shipment->options, shipment->credentials,
+                            shipment->view->warn, true);
+    }
     if (!error)
         error = open_bookmark(&shipper);
     if (!error)
@@ -385,9 +353,10 @@ int ship_clickhouse(const struct shipment *shipment)
         error = ship_all(&shipper);
     if (!error || error == -EINTR)
         summarize(&shipper);
+    for (size_t i = 0; i < SENDERS; i++)
+        sender_free(&shipper.senders[i]);
     rows_free(&shipper.rows);
     bookmark_close(shipper.bookmark);
-    server_close(&shipper.server);
     return error;
 }
 
