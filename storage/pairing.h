@@ -1,17 +1,8 @@
 /* Pairs one request's events into intervals and hops, and splits it into occurrences. */
 #pragma once
 
+#include "storage/pair_rules.h"
 #include "storage/requests.h"
-
-/* An interval to look for besides the built-in ones. */
-struct pair_rule {
-    struct text open;
-    struct text close;
-};
-
-/* The built-in pairs in turn, other than X_start to X_end; false past the last. */
-bool pairing_built_in(size_t number, struct pair_rule *rule);
-bool pairing_is_start_end(struct pair_rule rule);
 
 /* One kind of interval in one stage. */
 struct lane {

@@ -159,6 +159,11 @@ def test_a_lost_bookmark_or_a_copy_doubles_nothing_and_lost_tables_are_filled_ag
     shutil.copy("trace.db", "copy.db")
     assert "shipped 3 events" in database.ship(trace="copy.db")
     assert_all_is_there(database)
+    record_python("hoptrace.mark('undone')")
+    database.ship()
+    shutil.copy("copy.db", "trace.db")
+    assert "another trace" in database.ship()
+    assert database.count() == 4
     database.server.run(f"DROP DATABASE {database.name}")
     assert "ClickHouse no longer has it" in database.ship()
     assert_all_is_there(database)

@@ -102,6 +102,23 @@ def fleet(request, tmp_path_factory, traces):
         yield servers
 
 
+@pytest.fixture(scope="module")
+def long_trace(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("long")
+    names = ["step_start", "stage_hop_sent", "step_end", "stage_input_received"]
+    lines = (event(names[i % 4], i**1.1, to_stage="a", from_stage="a") for i in range(200_000))
+    cli("import", write_events(lines, folder / "long.jsonl"), "-o", folder / "long.db")
+    return folder / "long.db"
+
+
+def create_tables(fleet, name):
+    """Returns the option that names their database."""
+    option = f"--database={name}"
+    for server in fleet:
+        server.run_script(cli("ship", "--print=schema", option, *fleet[0].cluster).stdout)
+    return option
+
+
 def in_order(output):
     """Rows with equal totals have no set order."""
     found = json.loads(output)
@@ -177,9 +194,7 @@ def test_processes_that_share_a_stage_pair_alike_or_are_counted(fleet):
     }
     lines = [line for case in exact.items() for line in shared_stage(*case)]
     cli("import", write_events([*lines, *shared_stage("mixed", "(1 (2 )2 )3")]))
-    where = ["--clickhouse", fleet[0].url, "--database=shared"]
-    for server in fleet:
-        server.run_script(cli("ship", "--print=schema", where[2], *fleet[0].cluster).stdout)
+    where = ["--clickhouse", fleet[0].url, create_tables(fleet, "shared")]
     cli("ship", "trace.db", *where)
     result = cli("stages", *where, "--by=pid", "--format=csv")
     assert "2 intervals were paired oldest first" in result.stderr
@@ -197,9 +212,7 @@ def test_random_sharing_is_exact_unless_it_is_counted(fleet):
         for number in range(400)
     }
     cli("import", write_events(line for case in cases.items() for line in shared_stage(*case)))
-    options = ["--database=random", *fleet[0].cluster]
-    for server in fleet:
-        server.run_script(cli("ship", "--print=schema", *options).stdout)
+    options = [create_tables(fleet, "random"), *fleet[0].cluster]
     cli("ship", "trace.db", "--clickhouse", fleet[0].url, *options)
     query = cli("ship", "--print=stages", *options).stdout.removesuffix(";\n")
     counted = {row[0] for row in fleet[0].rows(query) if row[-1]}
@@ -209,3 +222,10 @@ def test_random_sharing_is_exact_unless_it_is_counted(fleet):
     assert differing
     assert differing <= counted
     assert len(counted) < len(cases) / 2
+
+
+def test_a_long_request_takes_no_quadratic_memory(fleet, long_trace):
+    where = ["--clickhouse", fleet[0].url, create_tables(fleet, "long")]
+    cli("ship", long_trace, *where)
+    for name in ("stages", "hops"):
+        assert view(name, *where) == view(name, long_trace) != []

@@ -157,8 +157,19 @@ static int meet_server(struct shipper *shipper)
     return error ? error : prepare_tables(shipper);
 }
 
-/* A collector's rows keep their ids in every copy. Those of an import that was made anew may not,
- * so it gets a name of its own, under which a view can tell that they are there twice. */
+static bool is_one_hosts_own(const struct trace *trace)
+{
+    for (size_t i = 1; i < trace->recordings.count; i++) {
+        const struct recording *recording = &trace->recordings.at[i];
+
+        if (!recording->channel.at || !text_equals(recording->host, trace->recordings.at[1].host))
+            return false;
+    }
+    return true;
+}
+
+/* A collector's rows keep their ids in every copy. Those of an import or merge that was made anew
+ * may not, so it gets a name of its own, by which a view can tell that they are there twice. */
 static void meet_trace(struct shipper *shipper, struct trace *trace)
 {
     const struct state *state = &shipper->state;
@@ -171,7 +182,7 @@ static void meet_trace(struct shipper *shipper, struct trace *trace)
         tell(shipper, shipper->shipment->say,
              "another trace has taken its place, and is shipped from its start");
     start_over(shipper, identity,
-               is_akin && !trace->recordings.at[1].channel.at
+               is_akin && !is_one_hosts_own(trace)
                    ? (int64_t)ht_hash_mix((uint64_t)state->trace_key, 1)
                    : identity);
 }

@@ -227,6 +227,8 @@ int clickhouse_warn_of_losses(struct server *server, const struct view_options *
         warn_of_loss(&view, cause, server_take_integer(server) ? HT_NO_VALUE : count);
     }
     if (!error)
+        error = server_check_answer(server);
+    if (!error)
         error = server_ask_integers(server, SQL_COUNT_ABANDONED, &abandoned, 1);
     if (!error)
         error = server_ask_integers(server, SQL_COUNT_DOUBLED, &doubled, 1);
