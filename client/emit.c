@@ -15,7 +15,7 @@ enum {
 
 #define SAME(kind) ((unsigned)HOPTRACE_##kind == (unsigned)HT_RECORD_##kind)
 _Static_assert(SAME(MARK) && SAME(SENT) && SAME(RECEIVED) && SAME(GAUGE) && SAME(BEGIN) &&
-                   SAME(END) && SAME(SPAN),
+                   SAME(END) && SAME(SPAN) && SAME(MEASURED),
                "a kind is its record type");
 /* NOLINTNEXTLINE(misc-redundant-expression): that they are the same is the point */
 _Static_assert(HOPTRACE_NO_CHUNK == HT_NO_VALUE && HOPTRACE_NO_ITEMS == HT_NO_VALUE, "one marker");
@@ -219,6 +219,9 @@ HT_INLINE hoptrace_span put_words(struct ht_thread *thread, const struct hoptrac
     case HOPTRACE_GAUGE:
         memcpy(words, &record->value, sizeof(record->value));
         break;
+    case HOPTRACE_MEASURED:
+        words[2] = (uint64_t)record->duration_ns;
+        __attribute__((fallthrough));
     case HOPTRACE_END:
         words[0] = ended_id & SPAN_KEY_MASK;
         words[1] = (uint64_t)record->items;
@@ -254,21 +257,20 @@ HT_INLINE void leave(void)
 
 HT_INLINE uint16_t stage_of(const struct hoptrace_record *record)
 {
-    if (record->kind == HOPTRACE_END)
+    if (ht_record_is_end(record->kind))
         return 0;
-    if (record->stage || ht_local.stage)
-        return (uint16_t)(record->stage ? record->stage : ht_local.stage);
-    /* Pairs with the release in hoptrace_set_stage. */
-    return (uint16_t)atomic_load_explicit(&ht_process_stage, memory_order_acquire);
+    return (uint16_t)(record->stage ? record->stage : ht_process_current_stage());
 }
 
 /* Returns the span that the record begins, if it does. */
 HT_INLINE hoptrace_span emit(const struct hoptrace_record *record, uint64_t ended_id)
 {
-    const bool is_end = record->kind == HOPTRACE_END;
+    const bool is_end = ht_record_is_end(record->kind);
     const bool has_time = record->flags & HOPTRACE_HAS_TIME;
-    uint8_t flags = (has_time ? HT_RECORD_WALL_TIME : 0) |
-                    (record->flags & HOPTRACE_TRUNCATED ? HT_RECORD_CUT : 0);
+    const uint8_t clock =
+        record->flags & HOPTRACE_MONOTONIC ? HT_RECORD_MONOTONIC : HT_RECORD_WALL_TIME;
+    uint8_t flags =
+        (has_time ? clock : 0) | (record->flags & HOPTRACE_TRUNCATED ? HT_RECORD_CUT : 0);
     uint32_t session = ht_process_session();
     hoptrace_span span = {0};
     size_t request_bytes, batch_room, metadata_room, bytes;
@@ -331,8 +333,7 @@ HT_INLINE hoptrace_span emit(const struct hoptrace_record *record, uint64_t ende
 /* Takes the span out of its thread's nesting, and says whether this process began it. */
 HT_INLINE bool close_span(hoptrace_span span)
 {
-    if (span.place && __atomic_load_n(span.place, __ATOMIC_RELAXED) == span.id)
-        __atomic_store_n(span.place, 0, __ATOMIC_RELAXED);
+    ht_thread_unnest(span);
     return span.id && is_of_epoch(span.id, ht_process_ticket(0));
 }
 
@@ -397,12 +398,12 @@ void hoptrace_received(hoptrace_name from_stage, const char *request_id, int64_t
     emit_hop(HOPTRACE_RECEIVED, from_stage, request_id, chunk_id, attrs, n_attrs);
 }
 
-static void reject(void)
+void ht_emit_loss(enum ht_loss cause)
 {
     if (!ht_process_session() || !enter(HT_LOSS_REENTRY))
         return;
     ht_thread_join();
-    ht_process_count_loss(HT_LOSS_BAD_CALL, 1);
+    ht_process_count_loss(cause, 1);
     leave();
 }
 
@@ -412,9 +413,9 @@ void hoptrace_emit(const struct hoptrace_record *record)
 
     /* This is the first layout, so nothing valid is shorter; a longer one's tail is ignored. */
     if (UNLIKELY(!record || record->size < sizeof(*record) || record->kind == HOPTRACE_REJECTED ||
-                 record->kind > HOPTRACE_SPAN)) {
-        reject();
-    } else if (record->kind == HOPTRACE_END) {
+                 record->kind > HOPTRACE_MEASURED)) {
+        ht_emit_loss(HT_LOSS_BAD_CALL);
+    } else if (ht_record_is_end(record->kind)) {
         if (record->span && close_span(*record->span))
             emit(record, record->span->id);
     } else {

@@ -20,6 +20,8 @@ extern "C" {
 #define HOPTRACE_NO_CHUNK INT64_MIN
 /* As items: the span does not say how much it processed. */
 #define HOPTRACE_NO_ITEMS INT64_MIN
+/* As the duration_ns of HOPTRACE_MEASURED: the span's length will never be known. */
+#define HOPTRACE_NEVER_TIMED INT64_MIN
 
 /* From hoptrace_intern; valid in this process and those it forks. 0 is no name. */
 typedef uint32_t hoptrace_name;
@@ -102,12 +104,16 @@ enum hoptrace_kind {
     HOPTRACE_BEGIN,
     HOPTRACE_END,
     HOPTRACE_SPAN, /* a finished span; without HOPTRACE_HAS_TIME it ends now */
+    /* Ends a span that another clock timed, such as a device's: timestamp_ns replaces its start,
+     * and duration_ns is its length. HOPTRACE_NEVER_TIMED removes it, and counts it as lost. */
+    HOPTRACE_MEASURED,
 };
 
 enum hoptrace_flag {
     HOPTRACE_HAS_TIME = 1,   /* use timestamp_ns, exactly, instead of the present */
     HOPTRACE_HAS_PARENT = 2, /* use parent, and keep the span out of this thread's nesting */
     HOPTRACE_TRUNCATED = 4,  /* the caller cut the metadata; mark it so */
+    HOPTRACE_MONOTONIC = 8,  /* with HOPTRACE_HAS_TIME: timestamp_ns is from CLOCK_MONOTONIC */
 };
 
 /* Set size to sizeof(struct hoptrace_record) and leave unused fields 0. Later versions append. */
@@ -127,10 +133,10 @@ struct hoptrace_record {
     int64_t chunk_id; /* SENT, RECEIVED */
     double value;     /* GAUGE */
 
-    hoptrace_span *span;            /* BEGIN and SPAN write it, unless NULL; END reads it */
+    hoptrace_span *span;            /* BEGIN and SPAN write it, unless NULL; ends read it */
     hoptrace_span parent;           /* BEGIN, SPAN */
-    int64_t duration_ns;            /* SPAN */
-    int64_t items;                  /* END, SPAN */
+    int64_t duration_ns;            /* SPAN, MEASURED */
+    int64_t items;                  /* END, SPAN, MEASURED */
     const char *const *request_ids; /* BEGIN, SPAN: the members of a batch */
     size_t n_request_ids;
     hoptrace_name device; /* BEGIN, SPAN */

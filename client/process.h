@@ -52,6 +52,13 @@ static inline uint64_t ht_process_ticket(uint32_t session)
     return (uint64_t)atomic_load_explicit(&ht_process_epoch, memory_order_relaxed) << 32 | session;
 }
 
+static inline hoptrace_name ht_process_current_stage(void)
+{
+    /* Pairs with the release in hoptrace_set_stage. */
+    return ht_local.stage ? ht_local.stage
+                          : atomic_load_explicit(&ht_process_stage, memory_order_acquire);
+}
+
 /* The lock marks the thread busy, defers cancellation, and restores errno when released. */
 void ht_process_lock(void);
 void ht_process_unlock(void);

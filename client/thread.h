@@ -32,6 +32,13 @@ struct ht_thread {
     bool in_use;
 };
 
+/* From now on the span is no new span's parent. */
+HT_INLINE void ht_thread_unnest(hoptrace_span span)
+{
+    if (span.place && __atomic_load_n(span.place, __ATOMIC_RELAXED) == span.id)
+        __atomic_store_n(span.place, 0, __ATOMIC_RELAXED);
+}
+
 #pragma GCC visibility push(hidden)
 
 /* Returns the calling thread with room for `bytes` at its head, or counts the loss and returns
@@ -40,5 +47,8 @@ struct ht_thread *ht_thread_make_room(size_t bytes, bool is_span_end);
 
 /* Joins the session without making a ring, so that a loss is counted under this process. */
 void ht_thread_join(void);
+
+/* Counts an event that was not recorded, joining first if need be. */
+void ht_emit_loss(enum ht_loss cause);
 
 #pragma GCC visibility pop

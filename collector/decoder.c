@@ -17,10 +17,17 @@ static const struct {
     const char *name;
     bool is_drop;
 } worker_losses[HT_LOSS_CAUSES] = {
-    [HT_LOSS_RING_FULL] = {"ring_full", true}, [HT_LOSS_NO_MEMORY] = {"no_shared_memory", true},
-    [HT_LOSS_REENTRY] = {"reentry", true},     [HT_LOSS_BAD_CALL] = {"bad_call", true},
-    [HT_LOSS_SPAN_END] = {"span_end", false},  [HT_LOSS_LABEL] = {"label", false},
-    [HT_LOSS_SHM_FULL] = {"shm_full", true},   [HT_LOSS_SPOOL_FULL] = {"spool_full", true},
+    [HT_LOSS_RING_FULL] = {"ring_full", true},
+    [HT_LOSS_NO_MEMORY] = {"no_shared_memory", true},
+    [HT_LOSS_REENTRY] = {"reentry", true},
+    [HT_LOSS_BAD_CALL] = {"bad_call", true},
+    [HT_LOSS_SPAN_END] = {"span_end", false},
+    [HT_LOSS_LABEL] = {"label", false},
+    [HT_LOSS_SHM_FULL] = {"shm_full", true},
+    [HT_LOSS_SPOOL_FULL] = {"spool_full", true},
+    [HT_LOSS_GPU_POOL_FULL] = {"gpu_pool_full", true},
+    [HT_LOSS_GPU_CAPTURE] = {"gpu_capture", true},
+    [HT_LOSS_GPU_ERROR] = {"gpu_error", true},
 };
 
 const char *decoder_loss_name(enum ht_loss cause)
@@ -231,18 +238,40 @@ static bool read_span_id(const struct decoder *decoder, int64_t key, int64_t *id
     return true;
 }
 
+static bool read_time(struct decoder *decoder, const struct ht_record *header, int64_t *time_ns)
+{
+    *time_ns = (int64_t)header->stamp;
+    if (header->flags & HT_RECORD_MONOTONIC) {
+        if (__builtin_add_overflow(*time_ns, decoder->timebase.wall_offset_ns, time_ns))
+            return false;
+    } else if (!(header->flags & HT_RECORD_WALL_TIME) &&
+               !timebase_convert(&decoder->timebase, header->stamp, time_ns)) {
+        return false;
+    }
+    return time_is_storable(*time_ns);
+}
+
+/* Its stamp is the span's start, and the entry's time is to be the end. */
+static bool read_measurement(int64_t duration_ns, struct entry *entry)
+{
+    entry->ending = duration_ns == HT_NO_VALUE ? ENDING_WITHDRAWN : ENDING_MEASURED;
+    entry->duration_ns = duration_ns == HT_NO_VALUE ? 0 : duration_ns;
+    if (entry->duration_ns < 0 || !time_is_storable(entry->duration_ns))
+        return false;
+    entry->time_ns += entry->duration_ns;
+    return time_is_storable(entry->time_ns);
+}
+
 /* Fills in the time and the fields that depend on the record's type. */
 static bool read_numbers(struct decoder *decoder, const struct ht_decoded *record,
                          struct entry *entry)
 {
     const int64_t *words = record->words;
-    bool is_wall_time = record->header.flags & HT_RECORD_WALL_TIME;
+    bool is_given = record->header.flags & (HT_RECORD_WALL_TIME | HT_RECORD_MONOTONIC);
     bool is_whole = record->header.type == HT_RECORD_SPAN;
 
-    entry->time_ns = (int64_t)record->header.stamp;
-    if (!(is_wall_time ||
-          timebase_convert(&decoder->timebase, record->header.stamp, &entry->time_ns)) ||
-        !time_is_storable(entry->time_ns))
+    if (!read_time(decoder, &record->header, &entry->time_ns) ||
+        (record->header.type == HT_RECORD_MEASURED && !read_measurement(words[2], entry)))
         return false;
     switch (record->header.type) {
     case HT_RECORD_GAUGE:
@@ -250,6 +279,7 @@ static bool read_numbers(struct decoder *decoder, const struct ht_decoded *recor
         memcpy(&entry->value, words, sizeof(entry->value));
         return true;
     case HT_RECORD_END:
+    case HT_RECORD_MEASURED:
         entry->kind = ENTRY_SPAN_END;
         entry->items = words[1];
         return words[0] && read_span_id(decoder, words[0], &entry->span);
@@ -260,7 +290,7 @@ static bool read_numbers(struct decoder *decoder, const struct ht_decoded *recor
         entry->kind = ENTRY_SPAN;
         entry->duration_ns = is_whole ? words[2] : HT_NO_VALUE;
         entry->items = is_whole ? words[3] : HT_NO_VALUE;
-        entry->time_ns -= is_whole && !is_wall_time ? words[2] : 0;
+        entry->time_ns -= is_whole && !is_given ? words[2] : 0;
         return words[0] && read_span_id(decoder, words[0], &entry->span) &&
                read_span_id(decoder, words[1], &entry->parent) &&
                time_is_storable(entry->time_ns) &&
@@ -310,7 +340,7 @@ static const char *take_record(struct decoder *decoder, const struct producer *p
     bool may_recur =
         details.bytes <= (header->type < HT_RECORD_BEGIN ? SEEN_DETAILS_MAX_BYTES : 0) &&
         !(header->flags & HT_RECORD_CUT) && !(is_chunk && record->words[0] < CHUNK_HASH_LIMIT);
-    uint64_t key = (uint64_t)producer->number << 36 | (uint64_t)header->type << 33 |
+    uint64_t key = (uint64_t)producer->number << 37 | (uint64_t)header->type << 33 |
                    (uint64_t)is_chunk << 32 | (uint64_t)header->name << 16 | header->stage;
     uint32_t seen = may_recur ? dictionary_find(&decoder->seen_numbers, key, details) : 0;
     struct entry entry = {.process = producer->process, .tid = header->tid};
@@ -359,7 +389,7 @@ int decoder_take_records(struct decoder *decoder, struct batch_rest *rest, size_
 
     process_of(decoder, producer);
     while (!error && limit-- > 0 && (result = ht_record_next(&rest->reader, &record)) > 0) {
-        bool is_end = record.header.type == HT_RECORD_END;
+        bool is_end = ht_record_is_end(record.header.type);
         /* More records than were published: this one is an overwritten end. */
         bool is_extra = !is_end && !rest->records;
         const char *cause = is_extra ? "" : take_record(decoder, producer, &record, &error);

@@ -98,7 +98,7 @@ static void shorten(struct feed *feed, int64_t share_bytes, int64_t most_bytes)
     while ((result = ht_record_next(&reader, &record)) > 0 &&
            reader.at - start <= (part.bytes ? share_bytes : most_bytes))
         part = (struct ht_stretch){(uint32_t)(reader.at - start),
-                                   part.records + (record.header.type != HT_RECORD_END)};
+                                   part.records + !ht_record_is_end(record.header.type)};
     if (result > 0 && part.records <= feed->taken.records &&
         feed->taken.records - part.records <=
             (feed->taken.bytes - part.bytes) / sizeof(struct ht_record)) {

@@ -26,7 +26,10 @@ enum ht_loss {
     HT_LOSS_LABEL,
     HT_LOSS_SHM_FULL,
     HT_LOSS_SPOOL_FULL,
-    HT_LOSS_CAUSES = 11,
+    HT_LOSS_GPU_POOL_FULL,
+    HT_LOSS_GPU_CAPTURE,
+    HT_LOSS_GPU_ERROR,
+    HT_LOSS_CAUSES,
 };
 
 /* One recording process. It fills the slot in while it holds the slot's lock. */

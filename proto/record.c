@@ -19,8 +19,7 @@ int ht_record_next(struct ht_reader *reader, struct ht_decoded *record)
     if (remaining(reader) < sizeof(*header))
         return remaining(reader) ? -EBADMSG : 0;
     memcpy(header, at, sizeof(*header));
-    if (header->type == 0 || header->type >= HT_RECORD_TYPES ||
-        header->flags & ~(HT_RECORD_WALL_TIME | HT_RECORD_CUT) ||
+    if (header->type == 0 || header->type >= HT_RECORD_TYPES || header->flags & ~HT_RECORD_FLAGS ||
         header->request_bytes > HT_REQUEST_ID_MAX_BYTES)
         return -EBADMSG;
     words = ht_record_words(header->type);

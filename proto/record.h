@@ -16,15 +16,18 @@ enum ht_record_type {
     HT_RECORD_BEGIN,    /* words: span key, parent key */
     HT_RECORD_END,      /* words: span key, items */
     HT_RECORD_SPAN,     /* words: span key, parent key, duration, items */
+    HT_RECORD_MEASURED, /* an end whose stamp is the span's real start; words: as END, duration */
     HT_RECORD_TYPES,
 };
 
 enum ht_record_flag {
     HT_RECORD_WALL_TIME = 1, /* the stamp is nanoseconds since the epoch */
     HT_RECORD_CUT = 2,       /* something did not fit its limit */
+    HT_RECORD_MONOTONIC = 4, /* the stamp is nanoseconds of CLOCK_MONOTONIC */
+    HT_RECORD_FLAGS = 7,
 };
 
-#define HT_NO_VALUE INT64_MIN /* as a chunk id or items */
+#define HT_NO_VALUE INT64_MIN /* as a chunk id or items; as a duration, it withdraws a span */
 #define HT_SPAN_KEY_BITS 48
 
 /* Followed by the type's 8-byte words, the request id and details; padded to 8 bytes. */
@@ -81,7 +84,14 @@ HT_INLINE size_t ht_record_words(enum ht_record_type type)
 {
     if (type == HT_RECORD_SPAN)
         return 4;
+    if (type == HT_RECORD_MEASURED)
+        return 3;
     return type >= HT_RECORD_BEGIN ? 2 : type != HT_RECORD_MARK;
+}
+
+HT_INLINE bool ht_record_is_end(enum ht_record_type type)
+{
+    return type == HT_RECORD_END || type == HT_RECORD_MEASURED;
 }
 
 HT_INLINE size_t ht_record_padded(size_t bytes)

@@ -232,6 +232,8 @@ static void flush_events(struct chunk *chunk)
 static void end_staged_span(struct chunk *chunk, struct staged_span *span,
                             const struct staged_end *end)
 {
+    if (end->start_ns != HT_NO_VALUE)
+        span->start_ns = end->start_ns;
     span->duration_ns = end->end_ns > span->start_ns ? end->end_ns - span->start_ns : 0;
     span->items = end->items;
     if (!end->metadata.bytes)
@@ -251,19 +253,39 @@ static bool run_with_end(struct chunk *chunk, const char *sql, const struct stag
 {
     database_run(chunk->database, sql,
                  PARAMETERS(INTEGER(end->span), INTEGER(end->end_ns), INTEGER(end->items),
-                            STRING(metadata), INTEGER(chunk->id)));
+                            STRING(metadata), INTEGER(chunk->id), INTEGER(end->start_ns)));
     return sqlite3_changes(chunk->database->connection) > 0;
+}
+
+/* Moves an open span, if it is stored, from its process's rows to its losses. */
+static bool withdraw_span(struct chunk *chunk, int64_t span)
+{
+    int64_t process =
+        database_run(chunk->database, SQL_PROCESS_OF_OPEN_SPAN, PARAMETERS(INTEGER(span)));
+
+    if (!process)
+        return false;
+    database_run(chunk->database, SQL_DELETE_SPAN, PARAMETERS(INTEGER(span)));
+    database_run(chunk->database, SQL_DELETE_MEMBERS_OF_OPEN_SPAN, PARAMETERS(INTEGER(span)));
+    database_run(chunk->database, SQL_UNCOUNT_SPAN, PARAMETERS(INTEGER(process)));
+    database_run(
+        chunk->database, SQL_ADD_LOSS,
+        PARAMETERS(INTEGER(process), STRING(TEXT("gpu_unresolved")), INTEGER(1), INTEGER(1)));
+    return true;
 }
 
 static void end_stored_span(struct chunk *chunk, const struct staged_end *end, struct text metadata)
 {
+    bool withdraws = end->end_ns == HT_NO_VALUE;
     sqlite3_stmt *row;
 
-    if (!run_with_end(chunk, SQL_END_SPAN, end, metadata)) {
+    if (withdraws ? !withdraw_span(chunk, end->span)
+                  : !run_with_end(chunk, SQL_END_SPAN, end, metadata)) {
         chunk->has_early_ends |= run_with_end(chunk, SQL_INSERT_EARLY_END, end, metadata);
         return;
     }
-    note_finished(chunk, end->span);
+    if (!withdraws)
+        note_finished(chunk, end->span);
     row =
         database_query(chunk->database, SQL_REQUESTS_OF_OPEN_SPAN, PARAMETERS(INTEGER(end->span)));
     while (database_step(chunk->database, row))
@@ -285,7 +307,8 @@ static void apply_ends(struct chunk *chunk)
 
         while (next < spans->count && spans->at[next].key < end->span)
             next++;
-        if (next == spans->count || spans->at[next].key != end->span)
+        /* A withdrawal waits as an early end until its span is stored. */
+        if (next == spans->count || spans->at[next].key != end->span || end->end_ns == HT_NO_VALUE)
             end_stored_span(chunk, end, buffer_slice(&chunk->texts, end->metadata));
         else if (chunk->spans.at[spans->at[next].row].duration_ns == HT_NO_VALUE)
             end_staged_span(chunk, &chunk->spans.at[spans->at[next].row], end);
@@ -301,7 +324,8 @@ static void apply_early_ends(struct chunk *chunk, struct id_range spans)
         end_stored_span(chunk,
                         &(struct staged_end){.span = column_integer(row, 0),
                                              .end_ns = column_integer(row, 1),
-                                             .items = column_integer(row, 2)},
+                                             .items = column_integer(row, 2),
+                                             .start_ns = column_integer(row, 4)},
                         column_text(row, 3));
     database_run(chunk->database, SQL_DELETE_EARLY_ENDS, range, 2);
 }

@@ -20,7 +20,9 @@ struct staged_span {
 };
 
 struct staged_end {
-    int64_t span, end_ns, items;
+    int64_t span, items;
+    int64_t end_ns;   /* HT_NO_VALUE withdraws the span */
+    int64_t start_ns; /* HT_NO_VALUE unless it replaces the begin's */
     struct slice metadata;
 };
 

@@ -18,6 +18,13 @@ enum entry_kind {
     ENTRY_SPAN_END,
 };
 
+/* What the end of a span says besides its time. */
+enum ending {
+    ENDING_PLAIN,
+    ENDING_MEASURED,  /* its duration, which moves the start from the launch to the real one */
+    ENDING_WITHDRAWN, /* that it cannot be timed: the open row goes, and counts as lost */
+};
+
 /* All text is UTF-8 without NUL. */
 struct entry {
     enum entry_kind kind;
@@ -40,6 +47,7 @@ struct entry {
     int64_t parent;      /* 0 for none */
     int64_t duration_ns; /* HT_NO_VALUE while open */
     int64_t items;       /* HT_NO_VALUE if it does not say */
+    enum ending ending;
     struct text device;
     struct text members; /* the request ids of a batch, with a NUL between them */
 };

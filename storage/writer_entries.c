@@ -144,8 +144,13 @@ static int stage(struct writer *writer, struct entry *entry, struct tally *tally
     int64_t request;
 
     if (entry->kind == ENTRY_SPAN_END) {
-        *array_push(&chunk->ends) = (struct staged_end){entry->span, entry->time_ns, entry->items,
-                                                        keep_metadata(chunk, entry->metadata)};
+        *array_push(&chunk->ends) = (struct staged_end){
+            .span = entry->span,
+            .items = entry->items,
+            .end_ns = entry->ending == ENDING_WITHDRAWN ? HT_NO_VALUE : entry->time_ns,
+            .start_ns = entry->ending == ENDING_MEASURED ? entry->time_ns - entry->duration_ns
+                                                         : HT_NO_VALUE,
+            .metadata = keep_metadata(chunk, entry->metadata)};
         return 0;
     }
     if (!shape.id)

@@ -159,8 +159,22 @@ INSERT OR IGNORE INTO _member VALUES
 
 -- name: end_span
 UPDATE _span
-SET duration_ns = max(0, ?2 - start_ns), items = ?3, metadata = merged(metadata, ?4), chunk = ?5
+SET start_ns = coalesce(?6, start_ns), duration_ns = max(0, ?2 - coalesce(?6, start_ns)),
+    items = ?3, metadata = merged(metadata, ?4), chunk = ?5
 WHERE id = ?1 AND duration_ns IS NULL;
+
+-- name: process_of_open_span
+SELECT t.process FROM _span s JOIN _thread t ON t.id = s.thread
+WHERE s.id = ?1 AND s.duration_ns IS NULL;
+
+-- name: delete_span
+DELETE FROM _span WHERE id = ?1;
+
+-- name: delete_members_of_open_span
+DELETE FROM _member WHERE span = ?1 AND request IN (SELECT request FROM _open_member WHERE span = ?1);
+
+-- name: uncount_span
+UPDATE _process SET spans = spans - 1 WHERE id = ?1;
 
 -- name: insert_open_member
 INSERT OR IGNORE INTO _open_member VALUES (?1, ?2);
@@ -171,15 +185,19 @@ SELECT request FROM _open_member WHERE span = ?1;
 -- name: delete_open_members
 DELETE FROM _open_member WHERE span = ?1;
 
+-- A measured start takes a second row, under the negated id.
 -- name: insert_early_end
-INSERT OR IGNORE INTO _early_end VALUES (?1, ?2, ?3, ?4, ?5);
+INSERT OR IGNORE INTO _early_end
+SELECT ?1, ?2, ?3, ?4, ?5 UNION ALL SELECT -?1, ?6, NULL, NULL, ?5 WHERE ?6 NOT NULL;
 
 -- name: read_early_ends
-SELECT e.span, e.end_ns, e.items, e.metadata FROM _early_end e CROSS JOIN _span s ON s.id = e.span
+SELECT e.span, e.end_ns, e.items, e.metadata, (SELECT end_ns FROM _early_end WHERE span = -e.span)
+FROM _early_end e CROSS JOIN _span s ON s.id = e.span
 WHERE e.span BETWEEN ?1 AND ?2;
 
+-- The range is of spans that have just been stored, with no gap.
 -- name: delete_early_ends
-DELETE FROM _early_end WHERE span BETWEEN ?1 AND ?2 AND EXISTS (SELECT 1 FROM _span WHERE id = span);
+DELETE FROM _early_end WHERE span BETWEEN ?1 AND ?2 OR span BETWEEN -?2 AND -?1;
 
 -- name: delete_all_early_ends
 DELETE FROM _early_end;

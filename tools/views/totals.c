@@ -35,6 +35,12 @@ static const struct {
     {"channel_damaged", "events", "a worker overwrote the channel's control segment"},
     {"unfinished", "events", "a trace was copied before its collector had finished it"},
     {"other_version", "events", "a worker has a libhoptrace of another version"},
+    {"gpu_pool_full", "events", "too many GPU spans were open, or waiting for their device"},
+    {"gpu_capture", "events", "a stream was being captured into a graph; time the graph's replay"},
+    {"gpu_error", "events", "CUDA refused an event, as it does once a kernel has failed"},
+    {"gpu_unresolved", "spans",
+     "they were launched and could not be timed: a kernel failed, a capture began within them, or "
+     "the device was reset"},
     {"span_end", "span ends", "there was no room for them; those spans show as unfinished"},
     {"bad_span_end", "span ends", "they were damaged; those spans show as unfinished"},
     {"label", "labels", "they were malformed, too long or too many"},
