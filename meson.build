@@ -9,6 +9,7 @@ cc = meson.get_compiler('c')
 add_project_arguments(
     '-D_GNU_SOURCE',
     '-DHOPTRACE_VERSION="@0@"'.format(meson.project_version()),
+    '-DHOPTRACE_LIBDIR="@0@"'.format(get_option('prefix') / get_option('libdir')),
     cc.get_supported_arguments('-Wshadow', '-Wconversion', '-Wmissing-prototypes',
                                '-Wstrict-prototypes', '-Wvla', '-Wformat-security', '-fno-plt'),
     language: 'c')

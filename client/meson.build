@@ -1,11 +1,15 @@
-client_sources = [files('emit.c', 'names.c', 'process.c', 'thread.c'), proto_client_sources]
+client_sources = [files('emit.c', 'names.c', 'process.c', 'thread.c',
+                        'cuda/anchor.c', 'cuda/context.c', 'cuda/handoff.c', 'cuda/library.c',
+                        'cuda/resolver.c', 'cuda/slot.c', 'cuda/span.c', 'cuda/tickets.c',
+                        'cuda/timer.c'),
+                  proto_client_sources]
 
 # Never unloaded: threads that outlive a dlclose would run its destructor for their ring.
 # A wheel holds no links, so there the file has its soname for a name.
 libhoptrace = shared_library(
     'hoptrace', client_sources,
     include_directories: root,
-    dependencies: system,
+    dependencies: [system, cc.find_library('dl', required: false)],
     gnu_symbol_visibility: 'hidden',
     link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'hoptrace.map',
                 '-Wl,-z,nodelete'],
@@ -20,8 +24,18 @@ hoptrace_dep = declare_dependency(link_with: libhoptrace,
                                   include_directories: include_directories('.'))
 meson.override_dependency('hoptrace', hoptrace_dep)
 
+libhoptrace_nvtx = shared_module(
+    'hoptrace-nvtx', 'nvtx/injection.c', 'nvtx/words.c',
+    include_directories: root,
+    dependencies: [hoptrace_dep, system],
+    gnu_symbol_visibility: 'hidden',
+    link_args: '-Wl,-z,nodelete',
+    install: true,
+    install_rpath: '$ORIGIN',
+    install_dir: is_wheel ? package_dir : get_option('libdir'))
+
 if not is_wheel
-    install_headers('hoptrace.h')
+    install_headers('hoptrace.h', 'hoptrace_cuda.h')
     import('pkgconfig').generate(
         libhoptrace, description: 'Records marks, spans, gauges and hops into shared memory')
 endif

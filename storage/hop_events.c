@@ -8,6 +8,8 @@ static const struct hop_event hop_events[] = {
     {"stage_hop_sent", "to_stage", "payload", true, false},
     {"stage_stream_chunk_received", "from_stage", "stream_chunk", false, true},
     {"stage_stream_chunk_sent", "to_stage", "stream_chunk", true, true},
+    {"cuda_ipc_received", "from_stage", "cuda_ipc", false, true},
+    {"cuda_ipc_sent", "to_stage", "cuda_ipc", true, true},
 };
 
 const struct hop_event *hop_event_named(struct text name)

@@ -10,10 +10,19 @@ enum {
 };
 
 struct children {
-    struct database *database;
+    struct trace *trace;
     sqlite3_stmt *row;
     bool has_row;
 };
+
+static bool is_on_device_of(const struct children *children, const struct span *parent)
+{
+    const struct catalog *catalog = &children->trace->catalog;
+    uint64_t shape = (uint64_t)column_integer(children->row, 3);
+
+    return shape < catalog->shapes.count &&
+           catalog->shapes.at[shape].device == catalog->shapes.at[parent->shape].device;
+}
 
 /* Children come by parent and start, so one pass takes the union of those that overlap. */
 static int64_t covered_ns(struct children *children, const struct span *parent)
@@ -23,13 +32,14 @@ static int64_t covered_ns(struct children *children, const struct span *parent)
     int64_t total_ns = 0;
 
     for (; children->has_row && column_integer(children->row, 0) <= parent->id;
-         children->has_row = database_step(children->database, children->row)) {
+         children->has_row = database_step(children->trace->database, children->row)) {
         int64_t start_ns = column_integer(children->row, 1);
         int64_t end_ns = start_ns + column_integer(children->row, 2);
 
         start_ns = start_ns > reached_ns ? start_ns : reached_ns;
         end_ns = end_ns < limit_ns ? end_ns : limit_ns;
-        if (column_integer(children->row, 0) == parent->id && end_ns > start_ns) {
+        if (column_integer(children->row, 0) == parent->id && end_ns > start_ns &&
+            is_on_device_of(children, parent)) {
             total_ns += end_ns - start_ns;
             reached_ns = end_ns;
         }
@@ -40,7 +50,7 @@ static int64_t covered_ns(struct children *children, const struct span *parent)
 int scan_spans(struct trace *trace, const struct scan *scan, span_visitor *visit, void *context)
 {
     struct database *database = trace->database;
-    struct children children = {database, database_query(database, SQL_CHILD_SPANS, NO_PARAMETERS),
+    struct children children = {trace, database_query(database, SQL_CHILD_SPANS, NO_PARAMETERS),
                                 false};
     sqlite3_stmt *row = scan->request.at ? database_query(database, SQL_SPANS_OF_NAME,
                                                           PARAMETERS(STRING(scan->request)))

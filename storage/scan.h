@@ -11,7 +11,7 @@ struct scan {
 
 /* A visitor's nonzero result ends the scan, and is returned. */
 
-/* Self time is the duration less the part that finished child spans on the host cover. */
+/* Self time is the duration less the part that finished child spans on its device cover. */
 typedef int span_visitor(const struct span *span, int64_t self_ns, void *context);
 int scan_spans(struct trace *trace, const struct scan *scan, span_visitor *visit, void *context);
 

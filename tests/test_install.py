@@ -25,7 +25,7 @@ pytestmark = pytest.mark.heavy
 
 
 def test_the_library_exports_its_header_and_nothing_else():
-    header = (ROOT / "client/hoptrace.h").read_text()
+    header = "".join(path.read_text() for path in ROOT.glob("client/hoptrace*.h"))
     declared = re.findall(r"^HOPTRACE_API [^(;]*?(hoptrace_\w+)[(;]", header, re.MULTILINE)
     symbols = run("nm", "-D", "--defined-only", BUILD / "client/libhoptrace.so").stdout.split()[
         2::3

@@ -6,7 +6,7 @@ tool_sources = files(
     'metrics/fields.c', 'metrics/novelty.c', 'metrics/observer.c', 'metrics/pools.c',
     'metrics/streams.c', 'metrics/table.c', 'metrics/workload.c', 'metrics/works.c',
     'render/cell.c', 'render/output.c', 'render/sheet.c', 'render/waterfall.c',
-    'views/breakdown.c', 'views/frames.c', 'views/frames_gather.c', 'views/hops.c',
+    'views/breakdown.c', 'views/frames.c', 'views/frames_gather.c', 'views/handoffs.c', 'views/hops.c',
     'views/info.c', 'views/loaders.c', 'views/loaders_gather.c', 'views/loaders_judge.c',
     'views/pool_lines.c', 'views/pools.c', 'views/ranking.c', 'views/report.c',
     'views/report_timelines.c', 'views/rtf.c', 'views/spans.c', 'views/sql.c',
@@ -28,7 +28,7 @@ tools = declare_dependency(
 
 program = executable(
     'hoptrace',
-    'cli/arguments.c', 'cli/collect.c', 'cli/console.c', 'cli/diff.c', 'cli/doctor.c', 'cli/main.c',
+    'cli/arguments.c', 'cli/collect.c', 'cli/console.c', 'cli/diff.c', 'cli/doctor.c', 'cli/gpu.c', 'cli/main.c',
     'cli/merge.c', 'cli/options.c', 'cli/reading.c', 'cli/record.c', 'cli/recording.c',
     'cli/remote_view.c', 'cli/serve.c', 'cli/shared.c', 'cli/ship.c', 'cli/top.c', 'net/http.c',
     dependencies: [tools, collector],

@@ -6,9 +6,9 @@ enum {
 };
 
 static const char *const keyword_texts[PARAMETERS] = {
-    "expected_run_id", "event_name",   "name",        "to_stage", "from_stage", "value",
-    "start_ns",        "duration_ns",  "request_id",  "chunk_id", "metadata",   "items",
-    "stage",           "timestamp_ns", "request_ids", "device",
+    "stream", "expected_run_id", "event_name",   "name",        "to_stage", "from_stage",
+    "value",  "start_ns",        "duration_ns",  "request_id",  "chunk_id", "metadata",
+    "items",  "stage",           "timestamp_ns", "request_ids", "device",
 };
 
 static const char *const attribute_texts[ATTRIBUTES] = {

@@ -6,6 +6,7 @@
 #include "client/hoptrace.h"
 
 enum parameter {
+    PARAMETER_STREAM,
     PARAMETER_EXPECTED_RUN_ID,
     PARAMETER_EVENT_NAME,
     PARAMETER_NAME,

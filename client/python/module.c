@@ -1,4 +1,5 @@
 /* The extension module hoptrace._core: marks, hops and gauges, and the table of its functions. */
+#include "client/python/gpu.h"
 #include "client/python/nesting.h"
 #include "client/python/scope.h"
 #include "client/python/span.h"
@@ -161,6 +162,9 @@ static PyMethodDef functions[] = {
     {"span", WITH_KEYWORDS(span_new),
      "span(name=None, *, items=None, request_ids=None, " CONTEXT ")\n--\n\n"
      "Times a block, as a context manager, or a function, as a decorator."},
+    {"cuda_span", WITH_KEYWORDS(span_new_on_gpu),
+     "cuda_span(name=None, stream=None, *, items=None, request_ids=None, " CONTEXT ")\n--\n\n"
+     "Times on the GPU what a block or a function puts on the stream, and waits for none of it."},
     {"add_span", WITH_KEYWORDS(span_add),
      "add_span(name, start_ns, duration_ns, *, items=None, device=None, request_ids=None, " CONTEXT
      ")\n--\n\nRecords a span that was measured elsewhere; start_ns is as from time.time_ns()."},
@@ -186,7 +190,7 @@ PyMODINIT_FUNC PyInit__core(void)
     PyObject *module = PyModule_Create(&definition);
 
     if (module && (convert_init() < 0 || nesting_init() < 0 || span_init(module) < 0 ||
-                   scope_init(module) < 0 || stand_in_init(module) < 0 ||
+                   scope_init(module) < 0 || gpu_init(module) < 0 || stand_in_init(module) < 0 ||
                    PyModule_AddObjectRef(module, "current_span", span_variable) < 0 ||
                    PyModule_AddObjectRef(module, "current_request", request_variable) < 0 ||
                    PyModule_AddObjectRef(module, "current_stage", stage_variable) < 0 ||

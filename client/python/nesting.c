@@ -52,7 +52,7 @@ struct node *nesting_current(void)
     return node;
 }
 
-struct node *nesting_push(hoptrace_span span, struct node *parent)
+struct node *nesting_push(hoptrace_cuda_span span, struct node *parent)
 {
     struct node *node = PyObject_New(struct node, &node_type);
     PyObject *token;
@@ -62,7 +62,8 @@ struct node *nesting_push(hoptrace_span span, struct node *parent)
         convert_forgive();
         return NULL;
     }
-    node->span = span;
+    node->span = span.span;
+    node->slot = span.slot;
     node->parent = parent;
     node->shadowed = NULL;
     node->is_closed = false;

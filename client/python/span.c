@@ -2,6 +2,7 @@
 #include "client/python/span.h"
 
 #include "client/python/fast_method.h"
+#include "client/python/gpu.h"
 #include "client/python/nesting.h"
 #include "client/python/submit.h"
 
@@ -19,6 +20,7 @@ struct span {
     unsigned unrecorded_entries;
     bool has_options; /* more is given than the name */
     bool is_malformed;
+    bool is_on_gpu;
     bool is_cut; /* set() was given something that it does not take */
 };
 
@@ -61,7 +63,8 @@ static int clear(PyObject *object)
 {
     struct span *span = (struct span *)object;
 
-    for (size_t i = 0; i < (span->has_options ? PARAMETERS : PARAMETER_NAME + 1); i++)
+    Py_CLEAR(span->given[PARAMETER_NAME]);
+    for (size_t i = 0; span->has_options && i < PARAMETERS; i++)
         Py_CLEAR(span->given[i]);
     Py_CLEAR(span->late_metadata);
     return 0;
@@ -90,7 +93,7 @@ static void free_span(PyObject *object)
         Py_DECREF(node);
     }
     span->unrecorded_entries = 0;
-    span->has_options = span->is_malformed = span->is_cut = false;
+    span->has_options = span->is_malformed = span->is_on_gpu = span->is_cut = false;
     if (pooled < POOL_SIZE)
         pool[pooled++] = span;
     else
@@ -108,16 +111,18 @@ static PyObject *decorate(PyObject *span, PyObject *function)
     return result;
 }
 
-PyObject *span_new(PyObject *module, PyObject *const *values, Py_ssize_t count, PyObject *keywords)
+static inline PyObject *make(bool is_on_gpu, PyObject *const *values, Py_ssize_t count,
+                             PyObject *keywords)
 {
-    static const struct signature signature = {TAKES_SPAN, 1, {PARAMETER_NAME}};
+    static const struct signature signatures[] = {
+        {TAKES_SPAN, 1, {PARAMETER_NAME}}, {TAKES_SPAN, 2, {PARAMETER_NAME, PARAMETER_STREAM}}};
     struct span *span = allocate();
     PyObject *result;
     PyObject **ids;
 
-    (void)module;
     if (!span)
         return NULL;
+    span->is_on_gpu = is_on_gpu;
     if (count == 1 && !keywords && PyUnicode_CheckExact(values[0])) {
         span->given[PARAMETER_NAME] = Py_NewRef(values[0]);
         return (PyObject *)span;
@@ -128,7 +133,7 @@ PyObject *span_new(PyObject *module, PyObject *const *values, Py_ssize_t count, 
         return result;
     }
     span->is_malformed =
-        !convert_call(&signature, (struct call){values, count, keywords}, span->given);
+        !convert_call(&signatures[is_on_gpu], (struct call){values, count, keywords}, span->given);
     for (size_t i = 0; i < PARAMETERS; i++)
         Py_XINCREF(span->given[i]);
     note_options(span);
@@ -143,20 +148,36 @@ PyObject *span_new(PyObject *module, PyObject *const *values, Py_ssize_t count, 
     return result;
 }
 
+PyObject *span_new(PyObject *module, PyObject *const *values, Py_ssize_t count, PyObject *keywords)
+{
+    (void)module;
+    return make(false, values, count, keywords);
+}
+
+PyObject *span_new_on_gpu(PyObject *module, PyObject *const *values, Py_ssize_t count,
+                          PyObject *keywords)
+{
+    (void)module;
+    return make(true, values, count, keywords);
+}
+
 static struct node *begin(struct span *span)
 {
     struct node *parent = nesting_current();
-    hoptrace_span begun = {0};
-    struct hoptrace_record record;
+    struct gpu_call call;
+    bool is_sound =
+        !span->is_malformed &&
+        (!span->is_on_gpu || gpu_find_stream(span->given[PARAMETER_STREAM], &call.stream));
 
-    start_record(&record, HOPTRACE_BEGIN);
-    record.flags = HOPTRACE_HAS_PARENT;
-    record.name = span->is_malformed ? 0 : convert_name(span->given[PARAMETER_NAME]);
-    record.span = &begun;
-    record.parent = parent ? parent->span : begun;
-    submit(&record, span->given, NULL, 0);
-    if (begun.id)
-        return nesting_push(begun, parent);
+    start_record(&call.record, HOPTRACE_BEGIN);
+    call.span = (hoptrace_cuda_span){0};
+    call.record.flags = HOPTRACE_HAS_PARENT | (span->is_on_gpu ? RECORD_IS_FOR_GPU : 0);
+    call.record.name = is_sound ? convert_name(span->given[PARAMETER_NAME]) : 0;
+    call.record.span = &call.span.span;
+    call.record.parent = parent ? parent->span : call.span.span;
+    submit(&call.record, span->given, NULL, 0);
+    if (call.span.span.id)
+        return nesting_push(call.span, parent);
     Py_XDECREF(parent);
     return NULL;
 }
@@ -202,24 +223,26 @@ static void put_own_entry_first(struct span *span)
 static void end(struct span *span, PyObject *exception_type)
 {
     struct node *node = close_node(span);
-    struct hoptrace_record record;
+    struct gpu_call call;
     PyObject *items = Py_XNewRef(span->given[PARAMETER_ITEMS]);
     PyObject *metadata = span->late_metadata;
     PyObject *exception = NULL;
     struct extra_key extras[2];
     size_t extra_count;
 
-    start_record(&record, HOPTRACE_END);
-    record.flags = span->is_cut ? HOPTRACE_TRUNCATED : 0;
-    record.span = &node->span;
+    start_record(&call.record, HOPTRACE_END);
+    call.span = (hoptrace_cuda_span){node->span, node->slot};
+    call.record.flags =
+        (span->is_cut ? HOPTRACE_TRUNCATED : 0) | (node->slot ? RECORD_IS_FOR_GPU : 0);
+    call.record.span = &node->span;
     span->late_metadata = NULL;
-    extra_count = take_items(&record, items, extras);
+    extra_count = take_items(&call.record, items, extras);
     if (is_failure(exception_type)) {
         exception = PyObject_GetAttr(exception_type, ATTRIBUTE(NAME));
         convert_forgive();
         extras[extra_count++] = (struct extra_key){"exception", exception ? exception : Py_None};
     }
-    submit_with_metadata(&record, metadata, extras, extra_count);
+    submit_with_metadata(&call.record, metadata, extras, extra_count);
     Py_XDECREF(exception);
     Py_XDECREF(metadata);
     Py_XDECREF(items);
@@ -302,6 +325,7 @@ static PyObject *copy(PyObject *self, PyObject *default_name)
     if (!span->given[PARAMETER_NAME])
         span->given[PARAMETER_NAME] = Py_NewRef(default_name);
     span->is_malformed = original->is_malformed;
+    span->is_on_gpu = original->is_on_gpu;
     if (original->has_options)
         note_options(span);
     return (PyObject *)span;

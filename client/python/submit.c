@@ -1,6 +1,16 @@
 /* Everything that can run Python code happens before the ring is touched. */
 #include "client/python/submit.h"
 
+#include "client/python/gpu.h"
+
+static void emit(struct hoptrace_record *record)
+{
+    if (record->flags & RECORD_IS_FOR_GPU)
+        gpu_emit(record);
+    else
+        hoptrace_emit(record);
+}
+
 void submit_with_metadata(struct hoptrace_record *record, PyObject *metadata,
                           const struct extra_key *extras, size_t extra_count)
 {
@@ -8,14 +18,14 @@ void submit_with_metadata(struct hoptrace_record *record, PyObject *metadata,
 
     record->size = sizeof(*record);
     if (!metadata && !extra_count) {
-        hoptrace_emit(record);
+        emit(record);
         return;
     }
     pack_metadata(&pack, metadata, extras, extra_count);
     record->msgpack = pack.bytes ? pack.at : NULL;
     record->msgpack_bytes = pack.bytes;
     record->flags |= pack.is_cut ? HOPTRACE_TRUNCATED : 0;
-    hoptrace_emit(record);
+    emit(record);
     record->msgpack = NULL;
     pack_free(&pack);
 }
@@ -59,11 +69,13 @@ static void submit_batch(struct hoptrace_record *record, PyObject *const given[P
     Py_XDECREF(batch);
 }
 
-static hoptrace_name stage_in_context(void)
+hoptrace_name submit_stage(PyObject *given)
 {
     PyObject *stage = NULL;
     hoptrace_name name;
 
+    if (given)
+        return convert_name(given);
     PyContextVar_Get(stage_variable, NULL, &stage);
     name = stage && stage != Py_None ? (hoptrace_name)PyLong_AsLong(stage) : 0;
     Py_XDECREF(stage);
@@ -75,8 +87,7 @@ void submit(struct hoptrace_record *record, PyObject *const given[PARAMETERS],
 {
     PyObject *request = NULL;
 
-    record->stage =
-        given[PARAMETER_STAGE] ? convert_name(given[PARAMETER_STAGE]) : stage_in_context();
+    record->stage = submit_stage(given[PARAMETER_STAGE]);
     if (given[PARAMETER_DEVICE])
         record->device = convert_name(given[PARAMETER_DEVICE]);
     if (given[PARAMETER_REQUEST_ID])

@@ -9,6 +9,9 @@
 void submit(struct hoptrace_record *record, PyObject *const given[PARAMETERS],
             const struct extra_key *extras, size_t extra_count);
 
+/* The given stage, or with NULL the context's; 0 leaves it to the thread or the process. */
+hoptrace_name submit_stage(PyObject *given);
+
 /* For the end of a span, which has no context. */
 void submit_with_metadata(struct hoptrace_record *record, PyObject *metadata,
                           const struct extra_key *extras, size_t extra_count);

@@ -174,9 +174,8 @@ FROM _gauge WHERE id > ?2 AND ?1 IS NULL;
 
 -- A GPU span runs beside its parent on the host, so it takes nothing from the parent's own time.
 -- name: child_spans
-SELECT parent, start_ns, duration_ns FROM _span
+SELECT parent, start_ns, duration_ns, shape FROM _span
 WHERE parent IS NOT NULL AND duration_ns IS NOT NULL
-  AND shape NOT IN (SELECT id FROM _shape WHERE device IS NOT NULL)
 ORDER BY parent, start_ns;
 
 -- Everything. The first column is the entry's kind; ?1 is a request or NULL.

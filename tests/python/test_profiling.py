@@ -1,5 +1,6 @@
 """hoptrace.profiling, and the helpers that record reserved names."""
 
+import errno
 import logging
 import math
 import pickle
@@ -96,6 +97,7 @@ def gpu(monkeypatch):
     cuda = types.SimpleNamespace(
         calls=[],
         is_initialized=lambda: True,
+        current_stream=lambda device: 0,
         max_memory_allocated=lambda: 3 << 20,
         memory_allocated=lambda: 1 << 19,
     )
@@ -104,7 +106,8 @@ def gpu(monkeypatch):
     return cuda
 
 
-def test_on_a_gpu_a_measurement_waits_for_the_device_on_both_sides(gpu):
+def test_without_cuda_events_a_measurement_waits_for_the_device_on_both_sides(gpu, monkeypatch):
+    monkeypatch.setattr(hoptrace._core, "timer_start", lambda timer, stream: errno.ENODEV)
     device = types.SimpleNamespace(type="cuda")
     with profiling.InferenceProfiler(device).measure("FM"):
         gpu.calls.append("work")

@@ -4,6 +4,7 @@
 #include "collector/survey.h"
 #include "storage/failure.h"
 #include "tools/cli/console.h"
+#include "tools/cli/gpu.h"
 #include "tools/cli/recording.h"
 
 #define MIB (double)(1 << 20)
@@ -21,6 +22,8 @@ struct host {
     struct ht_shm_space shm;
     bool shm_is_writable;
     struct filesystem here;
+    int gpus;
+    struct buffer gpu_text;
 };
 
 static struct host examine_host(void)
@@ -33,6 +36,7 @@ static struct host examine_host(void)
 
     host.io_uring_error = -io_open(&io, IO_URING);
     io_close(&io);
+    host.gpus = gpu_describe(&host.gpu_text);
     return host;
 }
 
@@ -65,6 +69,10 @@ static void describe_host(const struct host *host, struct buffer *out)
                       host->here.shared_kind);
     else
         buffer_add(out, TEXT("this folder  local\n"));
+    buffer_add(out, host->gpus ? TEXT("GPU          ")
+                               : TEXT("GPU          none, so GPU spans are host spans: "));
+    terminal_add_text(out, buffer_text(&host->gpu_text), SIZE_MAX - 3);
+    buffer_add_byte(out, '\n');
 }
 
 static void begin_document(const struct host *host, struct output *output)
@@ -81,6 +89,8 @@ static void begin_document(const struct host *host, struct output *output)
                    cell_integer(has_limit ? (int64_t)host->shm.free_bytes : HT_NO_VALUE));
     document_field(output, "default_budget_bytes", cell_count(default_budget_bytes()));
     document_field(output, "shared_filesystem", cell_text(text_of(host->here.shared_kind)));
+    document_field(output, "gpus", cell_integer(host->gpus));
+    document_field(output, "gpu", cell_text(buffer_text(&host->gpu_text)));
     document_key(output, "channels", false);
 }
 
@@ -110,18 +120,20 @@ static void list_channels(const struct survey *survey, struct output *output)
 
 static int print_findings(const struct survey *survey, enum format format)
 {
-    struct host host = examine_host();
+    struct host host;
     struct output output;
     int error = output_open(&output, NULL, format);
 
     if (error)
         return error;
+    host = examine_host();
     if (format == FORMAT_TABLE)
         describe_host(&host, &output.pending);
     if (format == FORMAT_TABLE && !survey->count)
         buffer_add(&output.pending, TEXT("channels     none\n"));
     if (format == FORMAT_JSON)
         begin_document(&host, &output);
+    buffer_free(&host.gpu_text);
     list_channels(survey, &output);
     if (format == FORMAT_JSON)
         document_end(&output);

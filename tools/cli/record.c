@@ -10,7 +10,10 @@
 
 #include "storage/failure.h"
 #include "tools/cli/console.h"
+#include "tools/cli/gpu.h"
 #include "tools/cli/recording.h"
+
+#define NVTX_VARIABLE "NVTX_INJECTION64_PATH"
 
 /* As in a shell. */
 enum {
@@ -153,6 +156,20 @@ static int exit_as(int status)
     return 128 + WTERMSIG(status);
 }
 
+static int inject_into_nvtx(void)
+{
+    CLEANUP(buffer_free) struct buffer path = {0};
+    const char *former = getenv(NVTX_VARIABLE);
+    int error = gpu_find_nvtx_library(&path);
+
+    if (error)
+        return error;
+    if (former && *former && strcmp(former, buffer_string(&path)) != 0)
+        console_say("warning: NVTX serves one tool, so %s will hear nothing", former);
+    setenv(NVTX_VARIABLE, buffer_string(&path), 1);
+    return 0;
+}
+
 static int start(struct session *session, struct arguments *arguments)
 {
     static char channel[HT_CHANNEL_NAME_MAX_BYTES + 1];
@@ -196,6 +213,8 @@ int command_record(struct arguments *arguments)
         return usage_error(arguments->command, "give the command to record, after --");
     if ((error = check_program(words[0])))
         return refuse_program(words[0], error);
+    if (arguments->with_nvtx && (error = inject_into_nvtx()))
+        return console_outcome(error);
     if ((error = start(&session, arguments)))
         return error == -ENOMEM ? run_unrecorded(words, &session.old_mask, child_handler)
                                 : console_outcome(error);
@@ -208,9 +227,12 @@ int command_record(struct arguments *arguments)
     if (child < 0)
         return refuse_program(words[0], -child);
     if (!error && !collected.joined)
-        console_warn(collected.turned_away ? "the command uses a libhoptrace of another version"
-                     : collected.attached  ? "the command loaded hoptrace, but recorded nothing"
-                                           : "nothing was recorded: the command must use hoptrace, "
-                                             "keep HOPTRACE_CHANNEL, and run as this user");
+        console_warn(
+            collected.turned_away ? "the command uses a libhoptrace of another version"
+            : arguments->with_nvtx && !collected.attached
+                ? "nothing was recorded: the command made no NVTX call, and does not use hoptrace"
+            : collected.attached ? "the command loaded hoptrace, but recorded nothing"
+                                 : "nothing was recorded: the command must use hoptrace, "
+                                   "keep HOPTRACE_CHANNEL, and run as this user");
     return error && !status ? EXIT_FAILED : exit_as(status);
 }

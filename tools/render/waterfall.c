@@ -39,6 +39,8 @@ static struct text label_of(struct layout *layout, const struct bar *bar)
     buffer_add(label, bar->peer.at ? bar->peer : bar->name);
     if (bar->chunk_id != HT_NO_VALUE)
         buffer_printf(label, " #%lld", (long long)bar->chunk_id);
+    if (bar->device.bytes)
+        buffer_printf(label, " [%.*s]", (int)bar->device.bytes, bar->device.at);
     return buffer_text(label);
 }
 

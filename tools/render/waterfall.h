@@ -19,7 +19,8 @@ struct bar {
     int64_t pid;
     struct text stage;
     struct text name;
-    struct text peer; /* the other end of a hop, or absent */
+    struct text device; /* absent on the host */
+    struct text peer;   /* the other end of a hop, or absent */
     bool is_send;
     int64_t chunk_id;
 };

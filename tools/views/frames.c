@@ -2,6 +2,7 @@
 #include "tools/views/frames.h"
 
 #include "storage/json.h"
+#include "tools/views/devices.h"
 #include "tools/views/tables.h"
 
 struct listing {
@@ -42,14 +43,25 @@ static void begin_sheet(struct listing *listing, const struct sheet_style *style
                 listing->row.count);
 }
 
-static void fill_phase(struct listing *listing, const struct series *series, struct text name,
-                       struct samples *samples)
+/* With no phase, it is the total. */
+static void add_phase(struct listing *listing, const struct phase *phase)
+{
+    const struct view *view = listing->frames.view;
+
+    row_add(&listing->row, "phase",
+            phase ? view_symbol_cell(view, phase->name) : cell_text(TEXT("total")));
+    if (listing->frames.has_devices)
+        row_add(&listing->row, "device", view_symbol_cell(view, phase ? phase->device : 0));
+}
+
+static void fill_phase(struct listing *listing, const struct series *series,
+                       const struct phase *phase, struct samples *samples)
 {
     struct summary summary = samples_summarize(samples, listing->frames.view->options->percentile);
     bool is_brief = tables_show_all(listing->frames.view) && listing->frames.series.count == 1;
 
     begin_row(listing, series, is_brief ? 0 : VIDEO_SOURCE_FPS);
-    row_add(&listing->row, "phase", cell_text(name));
+    add_phase(listing, phase);
     row_add(&listing->row, "count", cell_count(samples->count));
     row_add(&listing->row, "total_ms", cell_duration(summary.total));
     row_add(&listing->row, "min_ms", cell_duration(summary.least));
@@ -62,7 +74,7 @@ static int list_phases(struct listing *listing, const struct sheet_style *style,
 {
     struct frames *frames = &listing->frames;
 
-    fill_phase(listing, &no_series, NO_TEXT, &(struct samples){0});
+    fill_phase(listing, &no_series, NULL, &(struct samples){0});
     begin_sheet(listing, style);
     for (uint32_t i = 0; i < frames->series.count; i++) {
         struct series *series = &frames->series.at[i];
@@ -71,12 +83,11 @@ static int list_phases(struct listing *listing, const struct sheet_style *style,
              phase < frames->phases.at + frames->phases.count; phase++) {
             if (phase->series != i || phase->is_one_off != one_offs)
                 continue;
-            fill_phase(listing, series, trace_text(frames->view->trace, phase->name),
-                       &phase->samples);
+            fill_phase(listing, series, phase, &phase->samples);
             sheet_add(&listing->sheet, listing->row.cells);
         }
         if (!one_offs && series->totals.count) {
-            fill_phase(listing, series, TEXT("total"), &series->totals);
+            fill_phase(listing, series, NULL, &series->totals);
             sheet_add(&listing->sheet, listing->row.cells);
         }
     }
@@ -125,13 +136,13 @@ static int render_summary(void *gathered, const struct sheet_style *style)
 }
 
 static void fill_frame(struct listing *listing, const struct measured_frame *frame,
-                       struct text phase, int64_t duration_ns)
+                       const struct phase *phase, int64_t duration_ns)
 {
     begin_row(listing, frame->series, VIDEO_SOURCE_FPS);
     row_add(&listing->row, "frame", cell_of_json(frame->index, &listing->row.scratch[1]));
     row_add(&listing->row, "start_ns", cell_time(frame->span->start_ns));
     row_add(&listing->row, "detections", cell_integer(frame->span->items));
-    row_add(&listing->row, "phase", cell_text(phase));
+    add_phase(listing, phase);
     row_add(&listing->row, "duration_ms", cell_duration((double)duration_ns));
 }
 
@@ -142,11 +153,10 @@ static void list_frame(struct frames *frames, const struct measured_frame *frame
     for (size_t i = 0; i < frames->in_frame.count; i++) {
         const struct phase *phase = &frames->phases.at[frames->in_frame.at[i]];
 
-        fill_frame(listing, frame, trace_text(frames->view->trace, phase->name),
-                   phase->in_frame_ns);
+        fill_frame(listing, frame, phase, phase->in_frame_ns);
         sheet_add(&listing->sheet, listing->row.cells);
     }
-    fill_frame(listing, frame, TEXT("total"), frame->span->duration_ns);
+    fill_frame(listing, frame, NULL, frame->span->duration_ns);
     sheet_add(&listing->sheet, listing->row.cells);
 }
 
@@ -156,8 +166,7 @@ static int render_frames(void *gathered, const struct sheet_style *style)
     struct listing *listing = gathered;
     int error;
 
-    fill_frame(listing, &(struct measured_frame){&no_series, &(struct span){0}, NO_TEXT}, NO_TEXT,
-               0);
+    fill_frame(listing, &(struct measured_frame){&no_series, &(struct span){0}, NO_TEXT}, NULL, 0);
     begin_sheet(listing, style);
     listing->frames.on_frame = list_frame;
     listing->frames.context = listing;
@@ -173,7 +182,8 @@ int view_frames(struct view *view)
         {"once", "Outside frames", NULL, render_one_offs},
         {"frames", NULL, NULL, render_frames},
     };
-    struct listing listing = {.frames.view = view};
+    struct listing listing = {
+        .frames = {.view = view, .has_devices = trace_has_devices(view->trace)}};
     int error = tables_check(view, tables, COUNT_OF(tables));
 
     if (!error && !tables_show(view, "frames"))

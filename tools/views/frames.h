@@ -7,7 +7,7 @@
 /* Spans of one name: within frames, with a sample for each frame that has any; or outside them. */
 struct phase {
     uint32_t series;
-    uint32_t name; /* a symbol */
+    uint32_t name, device; /* symbols */
     bool is_one_off;
     struct samples samples;
     int64_t in_frame_ns; /* so far in the frame in hand, or HT_NO_VALUE */
@@ -32,6 +32,7 @@ struct measured_frame {
 
 struct frames {
     struct view *view;
+    bool has_devices;
     struct videos videos;
     struct dictionary series_numbers, phase_numbers;
     ARRAY(struct series) series;

@@ -3,10 +3,23 @@
 #include "storage/scan.h"
 #include "tools/views/frames.h"
 
+struct owner {
+    int64_t frame;
+    uint32_t shape;
+};
+
 struct gathering {
     struct frames *frames;
     struct dictionary seen;   /* frames so far, by process and series: each warms up on its own */
     struct dictionary inside; /* the ids of frames, and of all that lies within them */
+
+    /* Only where there are GPU spans. All but the last are by span id. */
+    struct dictionary owners;    /* the frame, and the name, of each span within one */
+    struct dictionary gpu_ends;  /* when a frame's last GPU span ended; INT64_MAX if one is open */
+    struct dictionary stand_ins; /* of a host span: the GPU spans in it that have its name */
+    struct dictionary earlier_ends; /* the latest of those ends so far, by process and series */
+    ARRAY(struct owner) owner_list;
+    ARRAY(struct span) stand_in_list;
 
     struct span frame;
     uint32_t series; /* of the frame in hand, plus one; 0 if it does not count */
@@ -54,13 +67,76 @@ static uint32_t series_of(struct frames *frames, const struct span *span, bool m
 static uint32_t find_phase(struct frames *frames, uint32_t series, const struct span *span,
                            bool is_one_off)
 {
-    uint32_t name = trace_shape(frames->view->trace, span->shape)->name;
-    uint32_t number = dictionary_add(&frames->phase_numbers, (uint64_t)series << 32 | name,
-                                     is_one_off ? TEXT("once") : TEXT(""));
+    const struct shape *shape = trace_shape(frames->view->trace, span->shape);
+    const uint32_t key[] = {shape->name, shape->device, is_one_off};
+    uint32_t number = dictionary_add(&frames->phase_numbers, series,
+                                     (struct text){(const char *)key, sizeof(key)});
 
     if (number > frames->phases.count)
-        *array_push(&frames->phases) = (struct phase){series, name, is_one_off, {0}, HT_NO_VALUE};
+        *array_push(&frames->phases) =
+            (struct phase){series, shape->name, shape->device, is_one_off, {0}, HT_NO_VALUE};
     return number - 1;
+}
+
+static void note_gpu_span(struct gathering *gathering, const struct span *span, struct owner parent)
+{
+    const struct trace *trace = gathering->frames->view->trace;
+    const struct shape *outer = trace_shape(trace, parent.shape);
+    int64_t *end_ns = dictionary_slot(&gathering->gpu_ends, (uint64_t)parent.frame, TEXT(""));
+    struct span *sum;
+    uint32_t number;
+
+    if (span->duration_ns == HT_NO_VALUE) {
+        *end_ns = INT64_MAX;
+        return;
+    }
+    *end_ns = span_end_ns(span) > *end_ns ? span_end_ns(span) : *end_ns;
+    if (outer->device || outer->name != trace_shape(trace, span->shape)->name)
+        return;
+    number = dictionary_add(&gathering->stand_ins, (uint64_t)span->parent, TEXT(""));
+    array_extend(&gathering->stand_in_list, number);
+    sum = &gathering->stand_in_list.at[number - 1];
+    sum->shape = span->shape;
+    if (__builtin_add_overflow(sum->duration_ns, span->duration_ns, &sum->duration_ns))
+        sum->duration_ns = INT64_MAX;
+}
+
+static int take_for_gpu_work(const struct span *span, int64_t self_ns, void *context)
+{
+    struct gathering *gathering = context;
+    const struct trace *trace = gathering->frames->view->trace;
+    const struct shape *shape = trace_shape(trace, span->shape);
+    uint32_t parent = dictionary_find(&gathering->owners, (uint64_t)span->parent, TEXT(""));
+    struct owner owner = {span->id, span->shape};
+
+    (void)self_ns;
+    if (!text_equals(trace_text(trace, shape->name), TEXT("frame"))) {
+        if (!parent)
+            return 0;
+        owner.frame = gathering->owner_list.at[parent - 1].frame;
+        if (shape->device)
+            note_gpu_span(gathering, span, gathering->owner_list.at[parent - 1]);
+    }
+    dictionary_add(&gathering->owners, (uint64_t)span->id, TEXT(""));
+    *array_push(&gathering->owner_list) = owner;
+    return 0;
+}
+
+/* A frame lasts until its GPU work is done, less the time that went to the frames before it. So the
+ * rate is right whether or not the host runs ahead. */
+static int64_t length_of(struct gathering *gathering, const struct span *frame, uint64_t source)
+{
+    uint32_t found = dictionary_find(&gathering->gpu_ends, (uint64_t)frame->id, TEXT(""));
+    int64_t end_ns = found ? *dictionary_value(&gathering->gpu_ends, found) : 0;
+    int64_t *earlier_ns;
+    int64_t own_ns;
+
+    if (!found || frame->duration_ns == HT_NO_VALUE || end_ns == INT64_MAX)
+        return found ? HT_NO_VALUE : frame->duration_ns;
+    earlier_ns = dictionary_slot(&gathering->earlier_ends, source, TEXT(""));
+    own_ns = end_ns - (*earlier_ns > frame->start_ns ? *earlier_ns : frame->start_ns);
+    *earlier_ns = end_ns > *earlier_ns ? end_ns : *earlier_ns;
+    return own_ns > frame->duration_ns ? own_ns : frame->duration_ns;
 }
 
 static void end_frame(struct gathering *gathering)
@@ -88,22 +164,25 @@ static void begin_frame(struct gathering *gathering, const struct span *span, st
     uint32_t process = frames->view->trace->catalog.threads.at[span->thread].process;
     uint32_t number = series_of(frames, span, true);
     struct series *series = number ? &frames->series.at[number - 1] : NULL;
+    uint64_t source = (uint64_t)process << 32 | number;
+    int64_t length_ns = length_of(gathering, span, source);
 
     if (!series)
         return;
-    if ((size_t)(*dictionary_slot(&gathering->seen, (uint64_t)process << 32 | number, TEXT("")))++ <
+    if ((size_t)(*dictionary_slot(&gathering->seen, source, TEXT("")))++ <
         frames->view->options->warmup) {
         series->warmup++;
-    } else if (span->duration_ns == HT_NO_VALUE) {
+    } else if (length_ns == HT_NO_VALUE) {
         series->unfinished++;
     } else if (json_member(metadata, TEXT("exception")).at) {
         series->failed++;
     } else {
         gathering->series = number;
         gathering->frame = *span;
+        gathering->frame.duration_ns = length_ns;
         gathering->index.count = 0;
         buffer_add(&gathering->index, json_member(metadata, TEXT("index")));
-        samples_add(&series->totals, (double)span->duration_ns);
+        samples_add(&series->totals, (double)length_ns);
         series->counted += span->items != HT_NO_VALUE;
         series->detections += span->items != HT_NO_VALUE ? (double)span->items : 0;
     }
@@ -123,6 +202,8 @@ static void take_member(const struct span *span, bool is_child, struct text meta
     }
     if (!is_child || !gathering->series || span->duration_ns == HT_NO_VALUE)
         return;
+    if ((number = dictionary_find(&gathering->stand_ins, (uint64_t)span->id, TEXT(""))))
+        span = &gathering->stand_in_list.at[number - 1];
     number = find_phase(frames, gathering->series - 1, span, false);
     phase = &frames->phases.at[number];
     if (phase->in_frame_ns == HT_NO_VALUE) {
@@ -174,6 +255,9 @@ int frames_gather(struct frames *frames)
     struct gathering gathering = {.frames = frames};
     int error = videos_read(&frames->videos, trace);
 
+    if (!error && frames->has_devices)
+        error = scan_spans(trace, &(struct scan){options->filter.request, false, options->progress},
+                           take_for_gpu_work, &gathering);
     if (!error)
         error = scan_span_families(trace, TEXT("frame"), options->filter.request, take_member,
                                    &gathering);
@@ -186,6 +270,12 @@ int frames_gather(struct frames *frames)
                                    take_entry, frames);
     dictionary_free(&gathering.seen);
     dictionary_free(&gathering.inside);
+    dictionary_free(&gathering.owners);
+    dictionary_free(&gathering.gpu_ends);
+    dictionary_free(&gathering.stand_ins);
+    dictionary_free(&gathering.earlier_ends);
+    array_free(&gathering.owner_list);
+    array_free(&gathering.stand_in_list);
     buffer_free(&gathering.index);
     return error;
 }

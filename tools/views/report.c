@@ -1,6 +1,8 @@
 /* The view of everything: end-to-end times, stages, hops, spans, and what is missing from them. */
 #include "storage/json.h"
 #include "tools/views/breakdown.h"
+#include "tools/views/devices.h"
+#include "tools/views/handoffs.h"
 #include "tools/views/ranking.h"
 #include "tools/views/report_timelines.h"
 #include "tools/views/totals.h"
@@ -127,7 +129,7 @@ static int render_json(struct report *report)
     struct view *view = report->view;
     struct output *output = view->output;
     struct row row = {0};
-    int error;
+    int error = 0;
 
     totals_begin_document(&report->totals, output);
     document_key(output, "end_to_end", false);
@@ -153,7 +155,12 @@ static int render_json(struct report *report)
     buffer_add_byte(&output->pending, '[');
     add_notes(report, output);
     buffer_add_byte(&output->pending, ']');
-    error = report_timelines(view, &report->request_count);
+    if (handoffs_exist(view->trace)) {
+        document_key(output, "gpu_handoffs", false);
+        error = handoffs_render(view, &nested);
+    }
+    if (!error)
+        error = report_timelines(view, &report->request_count);
     document_field(output, "request_count", cell_count(report->request_count));
     document_end(output);
     return error;
@@ -227,12 +234,14 @@ static int render_table(struct report *report)
     struct view *view = report->view;
     const char *by = view->options->by ? view->group_column.at : "";
     const char *source_by = view->options->by ? view->source_group_column.at : "";
-    const char *const columns[] = {"stage",    "interval",  "src",    "dst",        "kind",
-                                   "name",     source_by,   by,       "count",      "items",
-                                   "total_ms", "self_ms",   "p50_ms", "p95_ms",     "p99_ms",
-                                   "max_ms",   "unmatched", "early",  "unfinished", NULL};
+    const char *device = trace_has_devices(view->trace) ? "device" : "";
+    const char *const columns[] = {
+        "stage",   "interval", "src",    "dst",       "kind",     "name",       device,
+        source_by, by,         "count",  "items",     "total_ms", "self_ms",    "p50_ms",
+        "p95_ms",  "p99_ms",   "max_ms", "unmatched", "early",    "unfinished", NULL};
     struct sheet_style style = {.only = columns,
                                 .limit = view->options->limit ? view->options->limit : ROWS_SHOWN};
+    int error = 0;
 
     add_headline(report, view->output);
     if (report->request_count)
@@ -246,6 +255,8 @@ static int render_table(struct report *report)
     style.title = "Hops";
     style.where_is_more = "hoptrace hops";
     hops_render(&report->hops, view, &style);
+    if (handoffs_exist(view->trace))
+        error = handoffs_render(view, &(struct sheet_style){.title = "GPU hand-offs, on average"});
     style.title = "Spans";
     style.where_is_more = "hoptrace spans";
     spans_render(&report->spans, view, &style);
@@ -258,7 +269,7 @@ static int render_table(struct report *report)
                               .limit = view->options->limit ? view->options->limit : THREADS_SHOWN,
                               .where_is_more = "hoptrace report --format json"});
     add_notes(report, view->output);
-    return view->output->error;
+    return error ? error : view->output->error;
 }
 
 int view_report(struct view *view)

@@ -6,6 +6,7 @@
 #include "storage/scan.h"
 #include "tools/metrics/fields.h"
 #include "tools/views/breakdown.h"
+#include "tools/views/devices.h"
 #include "tools/views/tables.h"
 
 #define DEFAULT_NAMES "FM,latent_encoder,patch_encoder,LLM,latent_decoder,speaker_encoder,vocoder"
@@ -13,7 +14,7 @@
 struct tally {
     double ns;
     double rated_ns; /* the part in requests whose audio has a length */
-    int64_t count, items, unfinished;
+    int64_t count, on_gpu, items, unfinished;
     bool has_items, is_rated;
 };
 
@@ -31,6 +32,8 @@ struct rtf {
     ARRAY(struct share) shares; /* by group */
     struct dictionary rated_batches;
     struct observer observer;
+    bool has_devices;
+    struct dictionary launches; /* the ids of host spans for which GPU spans stand */
 
     struct share request; /* the one in hand */
     struct sheet *sheet;  /* for a row of each request, or NULL */
@@ -67,6 +70,7 @@ static void learn_names(struct rtf *rtf, const char *list)
             *array_push(&rtf->names) = name;
         at += strcspn(at, ",");
     }
+    rtf->has_devices = trace_has_devices(trace);
     for (uint32_t shape = 0; shape < trace->catalog.shapes.count; shape++)
         *array_push(&rtf->name_of_shape) =
             find_name(rtf, trim(trace_text(trace, trace_shape(trace, shape)->name)));
@@ -78,9 +82,36 @@ static int name_of(const struct rtf *rtf, const struct span *span)
     const struct view *view = rtf->view;
 
     return view_wants(view, span->shape, span->start_ns) &&
-                   view_wants_process(view, trace_process(view->trace, span->thread))
+                   view_wants_process(view, trace_process(view->trace, span->thread)) &&
+                   !(rtf->has_devices &&
+                     dictionary_find(&rtf->launches, (uint64_t)span->id, TEXT("")))
                ? rtf->name_of_shape.at[span->shape]
                : 0;
+}
+
+static bool is_on_gpu(const struct rtf *rtf, const struct span *span)
+{
+    return trace_shape(rtf->view->trace, span->shape)->device;
+}
+
+/* Where a process has GPU spans of a name in a request, its host spans of that name only time the
+ * launching. */
+static void find_launches(struct rtf *rtf, const struct request *request)
+{
+    CLEANUP(dictionary_free) struct dictionary on_gpu = {0};
+
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < request->span_count; i++) {
+            const struct span *span = &request->spans[i];
+            uint64_t name = (uint64_t)rtf->name_of_shape.at[span->shape];
+            uint64_t key = name << 32 | rtf->view->trace->catalog.threads.at[span->thread].process;
+
+            if (name && pass == 0 && is_on_gpu(rtf, span))
+                dictionary_add(&on_gpu, key, TEXT(""));
+            if (pass == 1 && !is_on_gpu(rtf, span) && dictionary_find(&on_gpu, key, TEXT("")))
+                dictionary_add(&rtf->launches, (uint64_t)span->id, TEXT(""));
+        }
+    }
 }
 
 static struct share *share_of(struct rtf *rtf, const struct span *span)
@@ -92,23 +123,25 @@ static struct share *share_of(struct rtf *rtf, const struct span *span)
     return &rtf->shares.at[group];
 }
 
-static void add_span(struct tally *tally, const struct span *span)
+static void add_span(const struct rtf *rtf, struct tally *tally, const struct span *span)
 {
     tally->unfinished += span->duration_ns == HT_NO_VALUE;
     if (span->duration_ns == HT_NO_VALUE)
         return;
     tally->ns += (double)span->duration_ns;
     tally->count++;
+    tally->on_gpu += is_on_gpu(rtf, span);
     tally->has_items |= span->items != HT_NO_VALUE;
     if (span->items != HT_NO_VALUE &&
         __builtin_add_overflow(tally->items, span->items, &tally->items))
         tally->items = INT64_MAX;
 }
 
-static void count_span(struct share *share, int name, const struct span *span)
+static void count_span(const struct rtf *rtf, struct share *share, int name,
+                       const struct span *span)
 {
-    add_span(&share->tallies.at[name - 1], span);
-    add_span(&share->tallies.at[share->tallies.count - 1], span);
+    add_span(rtf, &share->tallies.at[name - 1], span);
+    add_span(rtf, &share->tallies.at[share->tallies.count - 1], span);
 }
 
 /* The last length given in each occurrence, added up; NaN if there is none. Sets any other name. */
@@ -157,6 +190,8 @@ static void add_figures(struct rtf *rtf, const struct share *share, size_t name)
     row_add(&rtf->row, "name",
             cell_text(name < rtf->names.count ? rtf->names.at[name] : TEXT("total")));
     row_add(&rtf->row, "count", cell_integer(tally->count));
+    if (rtf->has_devices)
+        row_add(&rtf->row, "on_gpu", cell_integer(tally->on_gpu));
     row_add(&rtf->row, "items", cell_integer(tally->has_items ? tally->items : HT_NO_VALUE));
     row_add(&rtf->row, "seconds", cell_rounded(tally->ns / 1e9, 9));
     row_add(&rtf->row, "audio_s", cell_rounded(audio_s, 9));
@@ -217,12 +252,14 @@ static int take_request(const struct request *request, void *context)
     rtf->request.tallies.count = 0;
     array_extend(&rtf->request.tallies, rtf->names.count + 1);
     rtf->request.audio_s = audio_of(rtf, request, &alias);
+    if (rtf->has_devices)
+        find_launches(rtf, request);
     for (const struct span *span = request->spans; span < request->spans + request->span_count;
          span++) {
         int name = name_of(rtf, span);
 
         if (name)
-            count_span(&rtf->request, name, span);
+            count_span(rtf, &rtf->request, name, span);
         if (name && rtf->request.audio_s > 0)
             rate_span(rtf, request, span, name);
     }
@@ -245,7 +282,7 @@ static int take_span(const struct span *span, int64_t self_ns, void *context)
 
     (void)self_ns;
     if (name)
-        count_span(share_of(context, span), name, span);
+        count_span(context, share_of(context, span), name, span);
     return 0;
 }
 
@@ -363,6 +400,7 @@ int view_rtf(struct view *view)
     array_free(&rtf.names);
     array_free(&rtf.name_of_shape);
     dictionary_free(&rtf.rated_batches);
+    dictionary_free(&rtf.launches);
     observer_free(&rtf.observer);
     row_free(&rtf.row);
     return error;

@@ -64,6 +64,7 @@ static struct bar *add_bar(struct timeline *timeline, uint32_t shape_id, uint32_
                         .pid = trace_process(trace, thread)->pid,
                         .stage = trace_text(trace, shape->stage),
                         .name = trace_text(trace, shape->name),
+                        .device = trace_text(trace, shape->device),
                         .peer = trace_text(trace, shape->peer),
                         .chunk_id = HT_NO_VALUE};
     return bar;

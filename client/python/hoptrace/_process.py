@@ -20,6 +20,8 @@ _TEXT_MAX_BYTES = 1024
 # Linux refuses to start a program that has a variable of 128 KiB.
 _VARIABLE_MAX_BYTES = 32 * 1024
 
+_GPU_PATIENCE_NS = 5_000_000_000
+
 _diversion: str | None = None
 
 
@@ -66,8 +68,15 @@ def set_labels(**labels: object) -> None:
             os.environ["HOPTRACE_LABELS"] = variable
 
 
+def _await_gpu_spans() -> None:
+    """As exit() does. Once the process has left its session, their ends could not be recorded."""
+    if _core.enabled():
+        _core.cuda_flush(_GPU_PATIENCE_NS)
+
+
 def attach(channel: str | None) -> None:
     """Moves the process, and those that it starts from now on, to a channel, or to none."""
+    _await_gpu_spans()
     if error := _core.attach(channel):
         cause = _ATTACH_FAILURES.get(error, os.strerror(error))
         raise HoptraceError(f"cannot attach to channel {channel!r}: {cause}")
@@ -81,6 +90,7 @@ def divert(channel: str | None) -> int:
     """Moves the process alone to a channel, or with None back to its own. Returns an errno."""
     global _diversion
     _diversion = channel
+    _await_gpu_spans()
     if not _core.enabled():
         _core.attach(None)  # it may still map an ended channel of the same name
     error = _core.attach(channel or os.environ.get("HOPTRACE_CHANNEL") or None)
@@ -99,6 +109,7 @@ def _note_orderly_end() -> None:
     """multiprocessing ends its children by os._exit, which a collector cannot tell from a kill."""
     processes = sys.modules.get("multiprocessing.process")
     if processes is not None and processes.parent_process() is not None:
+        _await_gpu_spans()
         _core.exiting()
 
 

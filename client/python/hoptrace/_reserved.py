@@ -44,7 +44,7 @@ def _with_fields(metadata: object, fields: dict[str, object]) -> dict[Any, objec
     )
 
 
-def _record_gpu_memory(stage: str | None) -> None:
+def record_torch_memory(stage: str | None) -> None:
     """Never imports torch, nor starts CUDA."""
     with contextlib.suppress(Exception):
         cuda = sys.modules["torch"].cuda
@@ -67,7 +67,7 @@ class Frame:
     def __exit__(self, *exception: object) -> None:
         self._span.__exit__(*exception)
         if "torch" in sys.modules and enabled():
-            _record_gpu_memory(self._stage)
+            record_torch_memory(self._stage)
 
 
 @_never_raises(lambda: Frame(span(""), None))

@@ -1,8 +1,8 @@
 # The build folder gets a whole package too, so that tests import it from there.
 package_files = ['__init__.py', '__main__.py', '_core.pyi', '_decorator.py', '_membership.py',
                  '_process.py', '_program.py', '_recording.py', '_reserved.py', '_signals.py',
-                 '_trace.py', 'event_recorder.py', 'omni.py', 'pools.py', 'profiling.py',
-                 'py.typed', 'torch.py']
+                 '_streams.py', '_trace.py', 'cuda.py', 'event_recorder.py', 'omni.py', 'pools.py',
+                 'profiling.py', 'py.typed', 'torch.py']
 python.install_sources(package_files, subdir: 'hoptrace')
 foreach name : package_files
     fs.copyfile(name)

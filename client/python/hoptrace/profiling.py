@@ -4,8 +4,10 @@ They give their callers figures at once, with or without a collector. Unlike the
 they raise on a wrong argument.
 """
 
+import collections
 import contextlib
 import dataclasses
+import errno
 import importlib
 import itertools
 import logging
@@ -18,7 +20,7 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Protocol
 
-from hoptrace import _core
+from hoptrace import _core, cuda
 from hoptrace._reserved import workload
 
 __all__ = [
@@ -131,7 +133,7 @@ class _Summary(Summary):
 
 
 class InferenceProfiler:
-    """Adds up one request's time by stage. On a CUDA device it waits for the GPU around each."""
+    """Adds up one request's time by stage. On a CUDA device only `summary` waits for the GPU."""
 
     def __init__(self, device: object) -> None:
         self._device = device
@@ -140,27 +142,77 @@ class InferenceProfiler:
         self._own_request = f"inference-{os.getpid()}-{next(_numbers)}"
         self._request: object = None
         self._recorded_audio_s = 0.0
+        self._running: collections.deque[tuple[InferenceStageStat, cuda.CudaTimer]]
+        self._running = collections.deque()
+        self._spare_timers: list[cuda.CudaTimer] = []
 
-    def _await_gpu(self) -> None:
-        if self._on_gpu:
-            importlib.import_module("torch").cuda.synchronize(self._device)
+    def _stream(self) -> object:
+        torch = sys.modules.get("torch")
+        return torch.cuda.current_stream(self._device) if torch else None
+
+    def _collect(self, *, wait: bool) -> None:
+        while self._running and (wait or self._running[0][1].ready()):
+            stat, timer = self._running.popleft()
+            stat.seconds += timer.elapsed_ms() / 1000
+            self._spare_timers.append(timer)
+
+    @contextlib.contextmanager
+    def _time_on_host(self, name: str, items: int | None) -> Iterator[None]:
+        """Also for a GPU that torch calls cuda and that is none of NVIDIA's."""
+
+        def await_device() -> None:
+            if self._on_gpu:
+                importlib.import_module("torch").cuda.synchronize(self._device)
+
+        await_device()
+        with _core.span(name, items=items, request_id=self._request):
+            began = time.perf_counter()
+            try:
+                yield
+            finally:
+                await_device()
+                self._stats[name].seconds += time.perf_counter() - began
+
+    @contextlib.contextmanager
+    def _time_on_gpu(self, name: str, items: int | None) -> Iterator[None]:
+        stream = self._stream()
+        self._collect(wait=False)
+        timer = self._spare_timers.pop() if self._spare_timers else cuda.CudaTimer()
+        with contextlib.ExitStack() as afterwards:
+            try:
+                timer.start(stream)
+            except cuda.CudaError as error:
+                if error.errno not in (errno.ENODEV, errno.EBUSY):
+                    raise
+                has_gpu = error.errno == errno.EBUSY  # under capture, nothing runs
+            else:
+                has_gpu = True
+                afterwards.callback(self._stop, self._stats[name], timer)
+            afterwards.enter_context(
+                cuda.span(name, stream, items=items, request_id=self._request)
+                if has_gpu
+                else self._time_on_host(name, items)
+            )
+            yield
+
+    def _stop(self, stat: InferenceStageStat, timer: cuda.CudaTimer) -> None:
+        with contextlib.suppress(cuda.CudaError):  # a capture began, or the program will hear of it
+            timer.stop()
+            self._running.append((stat, timer))
 
     @contextlib.contextmanager
     def measure(self, stage: str, *, count: int = 1) -> Iterator[None]:
         name = normalize_inference_stage_name(stage)
         self._request = _core.current_request.get() or self._own_request
-        self._await_gpu()
-        with _core.span(name, items=_whole(count), request_id=self._request):
-            began = time.perf_counter()
+        with (self._time_on_gpu if self._on_gpu else self._time_on_host)(name, _whole(count)):
             try:
                 yield
             finally:
-                self._await_gpu()
-                self._stats[name].seconds += time.perf_counter() - began
                 self._stats[name].count += int(count)
 
     def summary(self, *, duration_seconds: float | None = None) -> Summary:
         """Seconds and count for every stage; given the audio's length, also its RTF."""
+        self._collect(wait=True)
         result = _Summary((name, dataclasses.asdict(stat)) for name, stat in self._stats.items())
         if self._request is self._own_request:
             result.unnamed_request = self._own_request
