@@ -13,6 +13,7 @@ enum {
     CONTEXT_EVENTS = 16384, /* how far back a request is read for the partners of its new events */
     MORE_CONTEXT_EVENTS = 1 << 20,
     BATCH_REQUESTS = 4096,
+    GAPS_PER_TURN = 16384,
 };
 
 struct step {
@@ -24,6 +25,12 @@ struct step {
     bool may_defer;
 };
 
+static struct position position_in(sqlite3_stmt *row)
+{
+    return (struct position){column_integer(row, 0), column_integer(row, 1), column_integer(row, 2),
+                             column_integer(row, 3), column_integer(row, 4)};
+}
+
 static struct position read_position(struct trace *trace, struct position *expired)
 {
     sqlite3_stmt *row = database_query(trace->database, SQL_READ_POSITION, NO_PARAMETERS);
@@ -31,9 +38,7 @@ static struct position read_position(struct trace *trace, struct position *expir
 
     *expired = end;
     while (database_step(trace->database, row)) {
-        end = (struct position){column_integer(row, 0), column_integer(row, 1),
-                                column_integer(row, 2), column_integer(row, 3),
-                                column_integer(row, 4)};
+        end = position_in(row);
         *expired = (struct position){.event = column_integer(row, 5),
                                      .gauge = column_integer(row, 6),
                                      .finish = column_integer(row, 7)};
@@ -69,6 +74,32 @@ bool cursor_meet(struct cursor *cursor, struct trace *trace)
     }
     cursor->identity = identity;
     return is_another;
+}
+
+void cursor_skip(struct cursor *cursor, struct trace *trace, int64_t until_ns)
+{
+    sqlite3_stmt *row = database_query(trace->database, SQL_POSITION_BEFORE,
+                                       PARAMETERS(INTEGER(until_ns), INTEGER(cursor->seen.chunk)));
+
+    while (database_step(trace->database, row)) {
+        cursor->seen = position_in(row);
+        cursor->has_begun = true;
+    }
+}
+
+int cursor_note_loose_rows(const struct cursor *cursor, struct trace *trace, int64_t *latest_ns)
+{
+    sqlite3_stmt *row =
+        database_query(trace->database, SQL_LATER_LOOSE_ROWS,
+                       PARAMETERS(INTEGER(cursor->seen.event), INTEGER(cursor->seen.gauge)));
+
+    while (database_step(trace->database, row)) {
+        size_t thread = (size_t)column_integer(row, 0);
+
+        if (thread < trace->catalog.threads.count && column_integer(row, 1) > latest_ns[thread])
+            latest_ns[thread] = column_integer(row, 1);
+    }
+    return trace->database->error;
 }
 
 static int compare_ids(const void *first, const void *second)
@@ -160,10 +191,10 @@ static void visit_requests(struct step *step, struct text tails)
                    hand_over, step);
 }
 
-static bool is_due(const struct grown_request *request, const struct trace *trace, int64_t now_ns)
+static bool is_due(const struct step *step, const struct grown_request *request, int64_t now_ns)
 {
-    return trace->spool != SPOOL_LIVE || now_ns - request->grew_ns >= QUIET_NS ||
-           now_ns - request->noticed_ns >= WAIT_MAX_NS;
+    return step->cursor->is_eager || step->trace->spool != SPOOL_LIVE ||
+           now_ns - request->grew_ns >= QUIET_NS || now_ns - request->noticed_ns >= WAIT_MAX_NS;
 }
 
 static void add_tail(struct buffer *tails, const struct step *step,
@@ -191,7 +222,7 @@ static void visit_due(struct step *step, int64_t now_ns)
     const struct cursor *cursor = step->cursor;
 
     for (size_t i = 0; i < cursor->waiting.count; i++) {
-        if (is_due(&cursor->waiting.at[i], step->trace, now_ns))
+        if (is_due(step, &cursor->waiting.at[i], now_ns))
             add_tail(&tails, step, &cursor->waiting.at[i], CONTEXT_EVENTS);
         if ((i + 1) % BATCH_REQUESTS == 0)
             visit_tails(step, &tails, true);
@@ -240,7 +271,7 @@ int cursor_advance(struct cursor *cursor, struct trace *trace, int64_t now_ns,
     for (size_t i = 0; i < cursor->waiting.count; i++) {
         const struct grown_request *request = &cursor->waiting.at[i];
 
-        if (is_due(request, trace, now_ns))
+        if (is_due(&step, request, now_ns))
             is_overtaken |= request->first_event <= expired.event;
         else
             cursor->waiting.at[kept++] = *request;
@@ -255,4 +286,69 @@ int cursor_advance(struct cursor *cursor, struct trace *trace, int64_t now_ns,
 void cursor_free(struct cursor *cursor)
 {
     array_free(&cursor->waiting);
+}
+
+/* Both lists are in the order of ids. */
+static void narrow_gaps(struct span_gaps *gaps, struct database *database)
+{
+    sqlite3_stmt *row =
+        database_query(database, SQL_LATER_FINISHES, PARAMETERS(INTEGER(gaps->finish)));
+    struct span_gaps left = {.finish = gaps->finish, .turn = gaps->turn};
+    size_t next = 0;
+
+    while (database_step(database, row)) {
+        struct id_range ended = {column_integer(row, 0), column_integer(row, 1)};
+
+        if (column_integer(row, 2) > left.finish)
+            left.finish = column_integer(row, 2);
+        for (; next < gaps->list.count && gaps->list.at[next].ids.first <= ended.last; next++) {
+            struct span_gap *gap = &gaps->list.at[next];
+
+            if (gap->ids.last < ended.first) {
+                *array_push(&left.list) = *gap;
+                continue;
+            }
+            if (gap->ids.first < ended.first)
+                *array_push(&left.list) =
+                    (struct span_gap){.ids = {gap->ids.first, ended.first - 1}};
+            if (gap->ids.last > ended.last) {
+                *gap = (struct span_gap){.ids = {ended.last + 1, gap->ids.last}};
+                break;
+            }
+        }
+    }
+    while (next < gaps->list.count)
+        *array_push(&left.list) = gaps->list.at[next++];
+    array_free(&gaps->list);
+    *gaps = left;
+}
+
+/* A thread that ends leaves the rest of its block of ids vacant for good, and nothing tells that
+ * from one that sleeps. So where there are very many, the older ones take turns. */
+int span_gaps_visit_open(struct span_gaps *gaps, struct trace *trace, open_span_visitor *visit,
+                         void *context)
+{
+    struct database *database = trace->database;
+    size_t turns;
+
+    if (!gaps->list.count)
+        *array_push(&gaps->list) = (struct span_gap){.ids = ALL_IDS};
+    narrow_gaps(gaps, database);
+    turns = 1 + gaps->list.count / GAPS_PER_TURN;
+    gaps->turn++;
+    for (size_t i = 0; i < gaps->list.count; i++) {
+        struct span_gap *gap = &gaps->list.at[i];
+        sqlite3_stmt *row;
+        struct span span;
+
+        if (gap->is_vacant && i + GAPS_PER_TURN < gaps->list.count && (i + gaps->turn) % turns)
+            continue;
+        row = database_query(database, SQL_OPEN_SPANS_BETWEEN,
+                             PARAMETERS(INTEGER(gap->ids.first), INTEGER(gap->ids.last)));
+        for (gap->is_vacant = true; database_step(database, row); gap->is_vacant = false) {
+            if (span_from_row(database, &trace->catalog, row, &span))
+                visit(&span, column_text(row, 9), context);
+        }
+    }
+    return database->error;
 }

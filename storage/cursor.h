@@ -1,7 +1,7 @@
 /* The one cursor that follows a live trace: across snapshots, it hands over each row once. */
 #pragma once
 
-#include "storage/trace.h"
+#include "storage/scan.h"
 
 /* The highest row ids of a snapshot. */
 struct position {
@@ -22,6 +22,7 @@ struct cursor {
     ARRAY(struct grown_request) waiting; /* by id */
     int64_t identity;
     bool has_begun;
+    bool is_eager;     /* it does not wait for a request to go quiet */
     int64_t overtaken; /* in how many snapshots rows had expired before they were handed over */
 };
 
@@ -41,9 +42,32 @@ struct cursor_visit {
  * it goes back to the start and returns true. */
 bool cursor_meet(struct cursor *cursor, struct trace *trace);
 
+/* Passes over rows, a chunk at a time, as long as all are older than that. */
+void cursor_skip(struct cursor *cursor, struct trace *trace, int64_t until_ns);
+
+/* Raises each thread's time in that array, by id, to that of its newest gauge value or event
+ * without a request, among those that the cursor has yet to pass. */
+int cursor_note_loose_rows(const struct cursor *cursor, struct trace *trace, int64_t *latest_ns);
+
 /* Hands over what is new, and moves `seen` to the snapshot's end; after a failure it has not moved.
  * While the trace is live, a request waits until it has been quiet for a second, since the rings
  * of its processes are drained in turn, but at most for five. */
 int cursor_advance(struct cursor *cursor, struct trace *trace, int64_t now_ns,
                    const struct cursor_visit *visit);
 void cursor_free(struct cursor *cursor);
+
+struct span_gap {
+    struct id_range ids;
+    bool is_vacant; /* it had no open span when it was last looked at */
+};
+
+/* The ids of spans that are not known to have ended. All zeros stands before any trace. */
+struct span_gaps {
+    ARRAY(struct span_gap) list;
+    int64_t finish; /* as in a position */
+    size_t turn;
+};
+
+/* Gives every span that is open in this snapshot, by id, without reading those that have ended. */
+int span_gaps_visit_open(struct span_gaps *gaps, struct trace *trace, open_span_visitor *visit,
+                         void *context);

@@ -29,3 +29,33 @@ ORDER BY first_event DESC;
 SELECT s.id, s.parent, s.shape, s.thread, s.start_ns, s.duration_ns, s.items, NULL, 0
 FROM _finish f CROSS JOIN _span s ON s.id BETWEEN f.first_span AND f.last_span
 WHERE f.id > ?1;
+
+-- Where the chunks end that come before the first with a time of ?1 or later, if that is past
+-- chunk ?2. Finishes are looked through from the newest.
+-- name: position_before
+SELECT c.last_event, c.last_gauge,
+       coalesce((SELECT id FROM _finish WHERE chunk <= c.id ORDER BY id DESC LIMIT 1), 0),
+       c.last_request, c.id
+FROM _chunk c
+WHERE c.id > ?2
+  AND c.id = coalesce((SELECT min(id) - 1 FROM _chunk WHERE id >= ?2 AND latest_ns >= ?1),
+                      (SELECT max(id) FROM _chunk));
+
+-- name: later_loose_rows
+SELECT e.thread, e.time_ns
+FROM _request r
+CROSS JOIN _piece p ON p.request = r.id AND p.first_event > ?1
+CROSS JOIN _event e ON e.id >= p.first_event AND e.id < p.first_event + p.events
+WHERE r.name IS NULL
+UNION ALL
+SELECT thread, time_ns FROM _gauge WHERE id > ?2;
+
+-- name: later_finishes
+SELECT first_span, last_span, id FROM _finish WHERE id > ?1 ORDER BY first_span;
+
+-- In the columns of open_spans.
+-- name: open_spans_between
+SELECT id, parent, shape, thread, start_ns, NULL, items, NULL, 0,
+       (SELECT name FROM _request
+        WHERE id = coalesce(s.request, (SELECT min(request) FROM _open_member WHERE span = s.id)))
+FROM _span s WHERE id BETWEEN ?1 AND ?2 AND duration_ns IS NULL;

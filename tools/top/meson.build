@@ -1,1 +1,2 @@
-tool_sources += files()
+tool_sources += files(
+    'frame.c', 'layout.c', 'monitor.c', 'panels.c', 'screen.c', 'series.c', 'workers.c')

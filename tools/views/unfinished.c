@@ -9,16 +9,7 @@ enum {
     PATH_MAX_SPANS = 8
 };
 
-/* In the order in which they are listed. */
-enum fate {
-    FATE_DIED, /* without its exit handlers: killed, crashed, replaced by exec, or by _exit */
-    FATE_RUNNING,
-    FATE_OUTLIVED,
-    FATE_EXITED,
-    FATE_UNKNOWN,
-};
-
-static const char *const fate_names[] = {"died", "running", "left running", "exited", NULL};
+const char *const fate_names[] = {"died", "running", "left running", "exited", NULL};
 
 struct listed {
     const struct process *process;
@@ -27,7 +18,7 @@ struct listed {
     int64_t open_ns;
 };
 
-static enum fate fate_of(const struct trace *trace, const struct process *process)
+enum fate fate_of(const struct trace *trace, const struct process *process)
 {
     if (process->serial == HT_NO_VALUE)
         return FATE_UNKNOWN;
@@ -38,8 +29,7 @@ static enum fate fate_of(const struct trace *trace, const struct process *proces
     return trace->spool == SPOOL_LIVE ? FATE_RUNNING : FATE_UNKNOWN;
 }
 
-/* Until when the process is known to have stood there. */
-static int64_t last_seen_ns(const struct trace *trace, const struct process *process)
+int64_t last_seen_ns(const struct trace *trace, const struct process *process)
 {
     if (process->ended_ns != HT_NO_VALUE)
         return process->ended_ns;

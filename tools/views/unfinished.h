@@ -3,6 +3,22 @@
 
 #include "tools/views/view.h"
 
+/* What became of a process, in the order in which they are listed. */
+enum fate {
+    FATE_DIED, /* without its exit handlers: killed, crashed, replaced by exec, or by _exit */
+    FATE_RUNNING,
+    FATE_OUTLIVED,
+    FATE_EXITED,
+    FATE_UNKNOWN,
+};
+
+extern const char *const fate_names[];
+
+enum fate fate_of(const struct trace *trace, const struct process *process);
+
+/* Until when the process is known to have stood where it did. */
+int64_t last_seen_ns(const struct trace *trace, const struct process *process);
+
 /* A span, or an X_start without its X_end. */
 struct open_work {
     int64_t start_ns;
