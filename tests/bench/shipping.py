@@ -89,6 +89,7 @@ def keeping_up(folder, options, server):
     peer = f"into SQLite {theirs:.2f} M/s"
     yield Result("ship --clickhouse", f"{ours:.2f} M/s", peer, ratio, ">= 1 x", ours >= theirs)
     yield Result("... its peak", f"{done.peak_mib:.0f} MiB")
+    yield Result("... its own CPU for an event", f"{weigh(trace)[1] / EVENTS * 1e9:,.0f} ns")
 
 
 def costs(folder, server):
@@ -101,13 +102,16 @@ def costs(folder, server):
         weight, seconds = weigh(trace, *more)
         cost = f"shipper {seconds / events * 1e9:,.0f} ns"
         yield Result(f"... an event {name}", f"{weight / events:.1f} B", cost)
+    server.run("SYSTEM STOP MERGES")
     before = server_seconds(server)
     ship(trace, server.url, "--gzip")
     inserted = server_seconds(server)
     yield Result("... server's CPU to insert it", f"{(inserted - before) / events * 1e9:,.0f} ns")
-    for _ in range(5):
-        server.run("OPTIMIZE TABLE hoptrace.events FINAL")
-    merged = (server_seconds(server) - inserted) / 5
+    server.run("SYSTEM START MERGES")
+    while server.value("SELECT count() FROM system.parts WHERE active AND table = 'events'") > 1:
+        server.run("OPTIMIZE TABLE hoptrace.events")
+        await_merges(server)
+    merged = server_seconds(server) - inserted
     yield Result("... to merge it once", f"{merged / events * 1e9:,.0f} ns")
     size = server.value("SELECT sum(bytes_on_disk) FROM system.parts WHERE active")
     yield Result("... on the server's disk", f"{size / events:.1f} B")

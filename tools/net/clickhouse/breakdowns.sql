@@ -183,7 +183,7 @@ stage = {stage}
 -- A partner may lie outside the window, so whole requests are paired, and the pairs chosen after.
 -- name: filter_window
 request_id GLOBAL IN (SELECT DISTINCT request_id FROM {database}.events
-                      WHERE timestamp_ns >= {since} AND timestamp_ns <= {until})
+                      WHERE {run_filter} AND timestamp_ns >= {since} AND timestamp_ns <= {until})
 
 -- name: stage_within
 this.4 >= {since} AND this.4 <= {until}
