@@ -45,13 +45,15 @@ def test_c_and_cpp_programs_build_against_the_installed_library(tmp_path):
         f"--prefix={tmp_path}/usr",
         "--libdir=lib",
         "-Dtests=disabled",
+        "-Dcuda=/no/toolkit",
     )
     run("meson", "install", "-C", "build", timeout=BUILD_PATIENCE_S)
     environment = {**CLEAN, "PKG_CONFIG_PATH": "usr/lib/pkgconfig", "LD_LIBRARY_PATH": "usr/lib"}
     Path("user.cc").write_text(
-        "#include <hoptrace.h>\n"
+        "#include <hoptrace_cuda.h>\n"
         'int main() { auto name = hoptrace_intern("cpp"); auto attr = hoptrace_int(name, 1);\n'
-        "hoptrace_end(hoptrace_begin(name, nullptr), 0, &attr, 1); }\n"
+        "hoptrace_end(hoptrace_begin(name, nullptr), 0, &attr, 1);\n"
+        "hoptrace_cuda_end(hoptrace_cuda_begin(name, nullptr, nullptr), 0, &attr, 1); }\n"
     )
     example = ROOT / "docs/examples/two_stages.c"
     for compiler, static in (
@@ -62,7 +64,9 @@ def test_c_and_cpp_programs_build_against_the_installed_library(tmp_path):
         flags = run("pkg-config", "--cflags", "--libs", *static, "hoptrace", env=environment).stdout
         run(*compiler, *shlex.split(flags), "-o", "user")
         run("usr/bin/hoptrace", "record", "./user", env=environment)
-    assert rows("SELECT name, count(*) FROM spans GROUP BY 1") == [("cpp", 1), ("search", 16)]
+    assert rows("SELECT name, count(*) FROM spans GROUP BY 1") == [("cpp", 2), ("search", 16)]
+    run("usr/bin/hoptrace", "record", "--nvtx", BUILD / "tests/cuda/nvtx-user", "marks", env=CLEAN)
+    assert value("SELECT count(*) FROM events WHERE event_name = 'plain'") == 1
 
 
 def test_pip_gives_the_typed_package_and_the_program():
@@ -72,6 +76,13 @@ def test_pip_gives_the_typed_package_and_the_program():
     run("venv/bin/hoptrace", "record", "venv/bin/python", example, env=CLEAN)
     script = "import hoptrace; print(len(hoptrace.open('trace.db').requests()))"
     assert run("venv/bin/python", "-c", script, env=CLEAN).stdout == "60\n"
+
+    script = "import hoptrace\nwith hoptrace.cuda.span('no GPU'): pass"
+    for words in (["venv/bin/python", "-c", script], [BUILD / "tests/cuda/nvtx-user", "fork"]):
+        run("venv/bin/hoptrace", "record", "-o", "gpu.db", "--nvtx", *words, env=CLEAN)
+    assert rows("SELECT name, device FROM spans ORDER BY start_ns", trace="gpu.db") == [
+        (name, None) for name in ("no GPU", "around", "child")
+    ]
 
     Path("user.py").write_text("import hoptrace\nhoptrace.open('t').hops(by=1)\n")
     check = ["mypy", "--strict", "--python-executable=venv/bin/python", example, "user.py"]

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define ATTRIBUTES(...)        \
@@ -99,6 +100,38 @@ static void use_many_names(void)
         nvtxRangePop();
 }
 
+static double now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+}
+
+static void print_cost(const char *name, const nvtxEventAttributes_t *attributes)
+{
+    const int ranges = 20000;
+    double start_ns = now_ns();
+
+    for (int i = 0; i < ranges; i++) {
+        nvtxRangePushEx(attributes);
+        nvtxRangePop();
+    }
+    printf("[\"%s\", %.1f]\n", name, (now_ns() - start_ns) / ranges);
+    usleep(50000); /* lets the collector empty the ring */
+}
+
+static void use_for_bench(void)
+{
+    nvtxStringHandle_t registered = nvtxDomainRegisterStringA(NULL, "forward");
+
+    for (int round = 0; round < 15; round++) {
+        print_cost("text", ATTRIBUTES(NAMED("forward")));
+        print_cost("registered", ATTRIBUTES(.messageType = NVTX_MESSAGE_TYPE_REGISTERED,
+                                            .message.registered = registered));
+    }
+}
+
 int main(int count, char **words)
 {
     static const struct {
@@ -107,7 +140,8 @@ int main(int count, char **words)
     } uses[] = {{"ranges", use_ranges},
                 {"marks", use_marks},
                 {"fork", use_fork},
-                {"names", use_many_names}};
+                {"names", use_many_names},
+                {"cost", use_for_bench}};
 
     for (size_t i = 0; count == 2 && i < sizeof(uses) / sizeof(*uses); i++) {
         if (strcmp(words[1], uses[i].name) == 0) {

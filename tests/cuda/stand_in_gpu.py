@@ -2,6 +2,7 @@
 
 import ctypes
 import enum
+import json
 import os
 import sys
 import textwrap
@@ -15,6 +16,11 @@ FOLDER = Path(
 MS = 1_000_000
 HOUR = 3_600_000 * MS
 DRIFT = 1 + 80e-6
+
+
+def toolkit():
+    options = json.loads((FOLDER.parents[1] / "meson-info/intro-buildoptions.json").read_text())
+    return Path(next(option["value"] for option in options if option["name"] == "cuda"))
 
 
 def environment(**more):

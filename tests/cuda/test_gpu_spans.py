@@ -8,8 +8,8 @@ import re
 import signal
 
 import pytest
-from product import cli, column, pick, record, rows, run, value, view, wait_until
-from stand_in_gpu import DRIFT, FOLDER, MS, environment, script
+from product import ROOT, cli, column, pick, record, rows, run, value, view, wait_until
+from stand_in_gpu import DRIFT, FOLDER, MS, environment, script, toolkit
 
 
 def record_script(source, **more):
@@ -400,6 +400,28 @@ def test_the_inference_profiler_waits_only_for_its_summary():
     assert dict(pick(view("rtf", "trace.db"), "name", "rtf")) == pytest.approx(
         {"LLM": 0.1, "vocoder": 0.02, "total": 0.12}, rel=1e-3
     )
+
+
+def test_the_toolkits_libraries_have_every_function_that_is_looked_up():
+    wanted = set(re.findall(r"\bcu(?:da)?[A-Z]\w+", (ROOT / "client/cuda/library.h").read_text()))
+    libraries = [toolkit() / "lib64" / name for name in ("libcudart.so", "stubs/libcuda.so")]
+    exported = set(re.findall(r"\w+", run("nm", "-D", "--defined-only", *libraries).stdout))
+    assert len(wanted) > 30
+    assert wanted <= exported
+
+
+def test_a_runtime_that_cannot_use_the_driver_does_not_get_in_the_way():
+    """The toolkit's own runtime finds the stand-in driver insufficient."""
+    record_script(f"""
+        runtime = ctypes.CDLL("{toolkit()}/lib64/libcudart.so")
+        driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+        driver.cuInit(0)
+        driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        driver.cuCtxSetCurrent(context)
+        with cuda.span("step"):
+            pass
+    """)
+    assert rows("SELECT device, duration_ns NOT NULL FROM spans") == [("cuda:0", 1)]
 
 
 def test_doctor_names_the_gpus_or_says_why_there_is_none():

@@ -1,24 +1,21 @@
 """What only a real GPU can show; `./dev test --gpu` runs these."""
 
-import json
 import statistics
 import sys
-from pathlib import Path
 
 import pytest
 from product import BUILD, BUILD_PATIENCE_S, ROOT, column, pick, record, rows, run, value, view
+from stand_in_gpu import toolkit
 
 # nvcc links the runtime statically unless it is told not to, and hoptrace then calls the driver.
 RUNTIMES = ["static", "shared"]
 
 
 def compiled(source, runtime):
-    options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
-    toolkit = Path(next(option["value"] for option in options if option["name"] == "cuda"))
     run(
-        toolkit / "bin/nvcc",
+        toolkit() / "bin/nvcc",
         *("-O2", f"--cudart={runtime}", f"-I{ROOT}/client", ROOT / source, "-o", "program"),
-        *(f"-L{BUILD}/client", "-lhoptrace", f"-Xlinker=-rpath={BUILD}/client:{toolkit}/lib64"),
+        *(f"-L{BUILD}/client", "-lhoptrace", f"-Xlinker=-rpath={BUILD}/client:{toolkit()}/lib64"),
         timeout=BUILD_PATIENCE_S,
     )
     return "./program"

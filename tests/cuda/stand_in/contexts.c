@@ -150,7 +150,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
     *context = &contexts[device];
     if (!contexts[device].id) {
         contexts[device] = (struct CUctx_st){device, .id = ++last_id, .used_bytes = 512 << 20,
-                                             .default_stream = {*context}};
+                                             .default_stream = {.context = *context}};
         stand_in_counts[STAND_IN_CONTEXTS]++;
     }
     contexts[device].retains++;

@@ -1,0 +1,16 @@
+"""The measure of an NVTX range, with and without hoptrace to hear it."""
+
+from harness import BUILD, Result, medians, record, require_whole, run
+
+USER = BUILD / "tests/cuda/nvtx-user"
+
+
+def ranges(folder, options):
+    trace = folder / "nvtx.db"
+    heard = medians(record(trace, USER, "cost", options=["--nvtx", "--on-full=wait"]).output, 2)
+    require_whole(trace)
+    unheard = medians(run(USER, "cost").output, 2)
+    for name, ns in heard.items():
+        yield Result(
+            f"NVTX push and pop, {name}", f"{ns:.1f} ns", f"no tool {unheard[name]:.1f} ns"
+        )
