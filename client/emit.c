@@ -9,9 +9,7 @@
 #define SPAN_KEY_MASK ((UINT64_C(1) << HT_SPAN_KEY_BITS) - 1)
 
 /* Span keys come from the channel in blocks, so they are unique with no traffic per span. */
-enum {
-    SPAN_BLOCK = 256
-};
+#define SPAN_BLOCK 256
 
 #define SAME(kind) ((unsigned)HOPTRACE_##kind == (unsigned)HT_RECORD_##kind)
 _Static_assert(SAME(MARK) && SAME(SENT) && SAME(RECEIVED) && SAME(GAUGE) && SAME(BEGIN) &&
