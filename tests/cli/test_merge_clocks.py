@@ -196,6 +196,16 @@ def test_the_bound_holds_where_no_hop_betrays_that_one_host_always_stamps_late()
     assert found["tight_error_ns"] < fleet.worst_errors_ns("a")["b"] <= found["error_ns"]
 
 
+def test_the_bound_holds_when_other_requests_run_between_a_send_and_its_stamp():
+    fleet = Fleet(a=Clock(), b=Clock(S))
+    for start_ns in (4 * MS, 0):
+        fleet.serve("aba", 50, least_ns={("b", "a"): 30 * MS}, start_ns=start_ns)
+    for line in fleet.lines["a"]:
+        line["timestamp_ns"] += 5 * MS * (line["event_name"] == "stage_hop_sent")
+    fleet.merge()
+    assert fleet.worst_errors_ns("a")["b"] <= clocks()["b"]["error_ns"]
+
+
 def test_lost_sends_of_a_reused_id_do_not_mislead():
     fleet = Fleet(a=Clock(), b=Clock(-2 * S, 30)).serve("aba")
     for lines in fleet.lines.values():
@@ -222,6 +232,24 @@ def test_a_send_that_every_rank_receives_aligns_each():
         fleet.note("b", line["event_name"], true_ns, line["request_id"], from_stage="a")
     fleet.merge()
     assert_within_bounds(fleet, "tight_error_ns")
+
+
+def test_an_admission_stands_for_the_send_that_a_coordinator_leaves_out():
+    fleet = three_hosts().serve("abca", seconds=1)
+    fleet.lines["a"] = [line for line in fleet.lines["a"] if "to_stage" not in line["metadata"]]
+    assert "only a bound" not in fleet.merge()
+    assert_within_bounds(fleet, "tight_error_ns")
+
+
+def test_few_hops_with_late_stamps_and_drift_lead_no_estimate_astray():
+    draw = random.Random(5)
+    others = {f"h{n}": Clock(draw.randint(-2 * S, 2 * S), draw.uniform(-50, 50)) for n in range(99)}
+    fleet = Fleet(a=Clock(), **others)
+    for host in others:
+        fleet.serve(["a", host, "a"], 30, late=lambda: draw.choice([0] * 9 + [8 * MS]))
+    fleet.merge()
+    assert_within_bounds(fleet)
+    assert statistics.median(fleet.worst_errors_ns("a").values()) < 300 * US
 
 
 def test_clocks_that_no_hop_contradicts_are_left_alone():
@@ -288,9 +316,10 @@ def test_hosts_that_share_no_run_are_told_how_to():
     assert value("SELECT count(*) FROM hops") == 0
 
 
-def test_a_stepped_clock_gets_no_bound():
-    fleet = Fleet(a=Clock(), b=Clock(S, step=(30 * S, 200 * MS))).serve("aba")
-    assert "no steady clocks explain the hops" in fleet.merge()
+def test_a_stepped_clock_gets_no_bound_and_spoils_no_other():
+    fleet = Fleet(a=Clock(), b=Clock(S, step=(30 * S, 200 * MS)), c=Clock(-S, 50)).serve("abaca")
+    assert "host b: no steady clocks explain the hops" in fleet.merge()
+    assert fleet.worst_errors_ns("a")["c"] <= clocks()["c"]["tight_error_ns"] < 300 * US
     assert pick([clocks()["b"]], "status", "error_ns") == [("inconsistent", None)]
     assert fleet.worst_errors_ns("a")["b"] < 200 * MS
 

@@ -1,256 +1,73 @@
-/* Bounds each member's remaining error: what must be added to its corrected stamps to give the
- * leader's time. No hop arrives before it is sent, so at any one time a link limits the difference
- * of two errors, and shortest paths from the leader limit each error. That is done at a grid of
- * times, and a steady clock's error is a straight line between those limits. */
+/* Estimates a group's clocks from the boldest evidence that its hops bear out, and bounds their
+ * errors from safer evidence. */
 #include "tools/align/group.h"
 
 #include <math.h>
 
-#include "storage/statistics.h"
-#include "tools/align/corridor.h"
+#include "tools/align/solver.h"
 
-/* NTP disciplines a clock by up to 500 ppm either way. */
-#define RELATIVE_DRIFT_MAX 1e-3
-#define ROUNDING_NS 4.0
 #define FIRST_SLACK_NS 1e3
 
 enum {
-    GRID_MAX = 64,
     /* Trimming, and the allowance for drift during a hop, go by the estimates so far. */
-    ROUNDS = 3,
+    ROUNDS = 3
 };
 
-enum side {
-    SIDE_HIGH,
-    SIDE_LOW, /* held negated, so that both sides are distances */
-};
+/* Makes a link that is part of a contradiction ask for less. Enough of it ends any. */
+typedef void concession(const struct solver *solver, struct link *link);
 
-struct grid_values {
-    double at[GRID_MAX];
-};
-
-struct member {
-    struct host *host;
-    struct grid_values limits[2];
-    size_t visits;
-    bool is_fixed;
-    bool is_queued;
-};
-
-struct solver {
-    struct traffic *traffic;
-    ARRAY(struct member) members;
-    ARRAY(uint32_t) links; /* within the group */
-    ARRAY(struct grid_values)
-    lengths; /* by link: the sender's error less the receiver's, at most */
-    ARRAY(uint32_t) queue;
-    int64_t origin_ns;
-    struct grid_values times;
-    size_t time_count;
-};
-
-static struct host *host_at(const struct solver *solver, uint32_t position)
+static void drop_fastest_hops(const struct solver *solver, struct link *link)
 {
-    return &solver->traffic->hosts.at[position];
+    if (link->evidence < EVIDENCE_LAST)
+        link_use(solver->traffic, link, link->evidence + 1);
+    else
+        link->slack_ns = link->slack_ns ? 2 * link->slack_ns : FIRST_SLACK_NS;
 }
 
-static bool is_inside(const struct solver *solver, const struct link *link)
+static void doubt_sends(const struct solver *solver, struct link *link)
 {
-    return host_at(solver, link->sender)->group == host_at(solver, link->receiver)->group;
+    link_use(solver->traffic, link,
+             link->evidence == EVIDENCE_PREVIOUS ? EVIDENCE_ARRIVAL : EVIDENCE_NONE);
 }
 
-static double time_of(const struct solver *solver, const struct host *host, int64_t raw_ns)
+static bool is_contradicted(const struct solver *solver, uint32_t host)
 {
-    return (double)(correction_apply(&host->clock.correction, raw_ns) - solver->origin_ns);
+    return solver->members.at[host_at(solver, host)->member].is_contradicted;
 }
 
-/* The slope of the error if the host's true drift is that. */
-static double slope_for(const struct host *host, double drift)
+/* Only the links of contradicted members give way, so that one bad clock spoils no other. */
+static void end_contradictions(struct solver *solver, concession *concede)
 {
-    return (1 - drift) / (1 - (double)host->clock.correction.drift_ppt / DRIFT_UNIT) - 1;
+    while (!solver_find_limits(solver)) {
+        for (size_t i = 0; i < solver->links.count; i++) {
+            struct link *link = link_at(solver, i);
+
+            if (is_contradicted(solver, link->sender) || is_contradicted(solver, link->receiver))
+                concede(solver, link);
+        }
+    }
 }
 
-static double steepest(const struct host *host)
+static void find_sound_limits(struct solver *solver, enum evidence evidence, concession *concede)
 {
-    return host->member
-               ? fmax(slope_for(host, -RELATIVE_DRIFT_MAX), -slope_for(host, RELATIVE_DRIFT_MAX))
-               : 0;
-}
-
-static int compare_times(const void *first, const void *second)
-{
-    return COMPARE(*(const double *)first, *(const double *)second);
-}
-
-/* The limits bend only at the hulls' corners. */
-static void choose_times(struct solver *solver, enum evidence evidence)
-{
-    CLEANUP(samples_free) struct samples times = {0};
-
     for (size_t i = 0; i < solver->links.count; i++) {
-        struct link *link = &solver->traffic->links.at[solver->links.at[i]];
-        const struct crossings *hull = link_hull(link, evidence);
-
-        for (size_t j = 0; j < hull->count; j++)
-            samples_add(&times,
-                        time_of(solver, host_at(solver, link->sender), hull->at[j].sent_ns));
+        link_use(solver->traffic, link_at(solver, i), evidence);
+        link_at(solver, i)->slack_ns = 0;
     }
-    array_sort(&times, compare_times);
-    solver->time_count = times.count < GRID_MAX ? times.count : GRID_MAX;
-    for (size_t i = 0; i < solver->time_count; i++)
-        solver->times.at[i] = times.at[(2 * i + 1) * times.count / (2 * solver->time_count)];
+    end_contradictions(solver, concede);
 }
 
-/* The highest that a line under all of the link's hops can be, at each time. */
-static void measure_link(struct solver *solver, uint32_t position, enum evidence evidence,
-                         double slack_ns)
+/* The trimming that just ends a contradiction leaves some late stamps in, so it takes one more. */
+static void find_likely_limits(struct solver *solver)
 {
-    struct link *link = &solver->traffic->links.at[position];
-    const struct crossings *hull = link_hull(link, evidence);
-    const struct host *sender = host_at(solver, link->sender);
-    const struct host *receiver = host_at(solver, link->receiver);
-    double slope = steepest(sender) + steepest(receiver);
-    double *lengths = solver->lengths.at[position].at;
-    double last_time = INFINITY;
-    double last_length = 0;
+    find_sound_limits(solver, EVIDENCE_STAMPS, drop_fastest_hops);
+    for (size_t i = 0; i < solver->links.count; i++) {
+        struct link *link = link_at(solver, i);
 
-    for (size_t j = 0; j < solver->time_count; j++)
-        lengths[j] = INFINITY;
-    for (size_t i = 0; i < hull->count; i++) {
-        double time = time_of(solver, sender, hull->at[i].sent_ns);
-        double length = time_of(solver, receiver, hull->at[i].received_ns) - time;
-
-        length += fabs(length) * steepest(receiver) + ROUNDING_NS + slack_ns;
-        for (size_t j = 0; j < solver->time_count; j++) {
-            double at = solver->times.at[j];
-
-            lengths[j] = fmin(lengths[j], length + slope * fabs(at - time));
-            if (last_time < at && at < time)
-                lengths[j] =
-                    fmin(lengths[j], last_length + (length - last_length) * (at - last_time) /
-                                                       (time - last_time));
-        }
-        last_time = time;
-        last_length = length;
+        if (link->evidence > EVIDENCE_STAMPS && link->evidence < EVIDENCE_LAST)
+            drop_fastest_hops(solver, link);
     }
-}
-
-static bool shorten(struct grid_values *limits, const struct grid_values *from,
-                    const struct grid_values *lengths, size_t count)
-{
-    bool has_changed = false;
-
-    for (size_t i = 0; i < count; i++) {
-        if (from->at[i] + lengths->at[i] < limits->at[i] - 1e-3) {
-            limits->at[i] = from->at[i] + lengths->at[i];
-            has_changed = true;
-        }
-    }
-    return has_changed;
-}
-
-static bool pass_on(struct solver *solver, const struct member *from, uint32_t position)
-{
-    const struct link *link = &solver->traffic->links.at[position];
-    uint32_t own = (uint32_t)(from->host - solver->traffic->hosts.at);
-    enum side side = link->receiver == own ? SIDE_HIGH : SIDE_LOW;
-    uint32_t peer = host_at(solver, link_peer(link, own))->member;
-    struct member *to = &solver->members.at[peer];
-
-    if (to->is_fixed || !shorten(&to->limits[side], &from->limits[side],
-                                 &solver->lengths.at[position], solver->time_count))
-        return true;
-    if (!to->is_queued)
-        *array_push(&solver->queue) = peer;
-    to->visits += !to->is_queued;
-    to->is_queued = true;
-    return to->visits <= solver->members.count;
-}
-
-/* Sets a member's error, and narrows the others' limits. False if they narrow without end, as they
- * do around a round trip that takes less than no time. */
-static bool fix(struct solver *solver, uint32_t position, struct line error)
-{
-    struct member *fixed = &solver->members.at[position];
-    bool is_sound = true;
-
-    fixed->is_fixed = true;
-    for (size_t i = 0; i < solver->time_count; i++) {
-        fixed->limits[SIDE_HIGH].at[i] = line_at(error, solver->times.at[i]);
-        fixed->limits[SIDE_LOW].at[i] = -fixed->limits[SIDE_HIGH].at[i];
-    }
-    solver->queue.count = 0;
-    *array_push(&solver->queue) = position;
-    for (size_t next = 0; is_sound && next < solver->queue.count; next++) {
-        struct member *from = &solver->members.at[solver->queue.at[next]];
-
-        from->is_queued = false;
-        for (size_t i = 0; is_sound && i < from->host->links.count; i++) {
-            if (is_inside(solver, &solver->traffic->links.at[from->host->links.at[i]]))
-                is_sound = pass_on(solver, from, from->host->links.at[i]);
-        }
-    }
-    for (size_t i = 0; i < solver->queue.count; i++)
-        solver->members.at[solver->queue.at[i]].visits = 0;
-    return is_sound;
-}
-
-static struct corridor corridor_of(const struct solver *solver, const struct member *member,
-                                   struct grid_values *lows)
-{
-    for (size_t i = 0; i < solver->time_count; i++)
-        lows->at[i] = -member->limits[SIDE_LOW].at[i];
-    return (struct corridor){solver->times.at,
-                             lows->at,
-                             member->limits[SIDE_HIGH].at,
-                             solver->time_count,
-                             slope_for(member->host, RELATIVE_DRIFT_MAX),
-                             slope_for(member->host, -RELATIVE_DRIFT_MAX)};
-}
-
-/* Finds every member's limits. False if steady clocks cannot meet them. */
-static bool find_limits(struct solver *solver, enum evidence evidence, double slack_ns)
-{
-    struct grid_values lows;
-    bool is_sound;
-
-    for (size_t i = 0; evidence >= EVIDENCE_TRIMMED && i < solver->links.count; i++)
-        link_trim(solver->traffic, &solver->traffic->links.at[solver->links.at[i]], evidence);
-    choose_times(solver, evidence);
-    for (size_t i = 0; i < solver->links.count; i++)
-        measure_link(solver, solver->links.at[i], evidence, slack_ns);
-    for (size_t i = 0; i < solver->members.count; i++) {
-        struct member *member = &solver->members.at[i];
-
-        *member = (struct member){.host = member->host};
-        for (size_t j = 0; j < solver->time_count; j++)
-            member->limits[SIDE_HIGH].at[j] = member->limits[SIDE_LOW].at[j] = INFINITY;
-    }
-    is_sound = fix(solver, 0, (struct line){0, 0});
-    for (size_t i = 1; is_sound && i < solver->members.count; i++) {
-        struct corridor corridor = corridor_of(solver, &solver->members.at[i], &lows);
-
-        is_sound = corridor_has_line(&corridor);
-    }
-    return is_sound;
-}
-
-/* Finds the limits to estimate from: by the stamps, less the fastest hops if those were stamped so
- * late that they contradict the rest. The first trimming that ends the contradiction leaves some
- * late stamps in, so it takes one more. */
-static enum evidence find_likely_limits(struct solver *solver)
-{
-    enum evidence evidence = EVIDENCE_STAMPS;
-    double slack_ns = 0;
-
-    while (evidence < EVIDENCE_LAST && !find_limits(solver, evidence, 0))
-        evidence++;
-    if (evidence == EVIDENCE_STAMPS)
-        return evidence;
-    evidence += evidence < EVIDENCE_LAST;
-    while (!find_limits(solver, evidence, slack_ns) && slack_ns < 0x1p66)
-        slack_ns = slack_ns ? 2 * slack_ns : FIRST_SLACK_NS;
-    return evidence;
+    end_contradictions(solver, drop_fastest_hops);
 }
 
 static void correct(const struct solver *solver, struct host *host, struct line error)
@@ -274,10 +91,10 @@ static void estimate(struct solver *solver)
 
     for (uint32_t i = 1; i < solver->members.count; i++) {
         struct host *host = solver->members.at[i].host;
-        struct corridor corridor = corridor_of(solver, &solver->members.at[i], &lows);
+        struct corridor corridor = solver_corridor(solver, &solver->members.at[i], &lows);
         struct line error = corridor_middle(&corridor, slope_for(host, 0));
 
-        fix(solver, i, error);
+        solver_fix(solver, i, error);
         correct(solver, host, error);
     }
 }
@@ -305,51 +122,57 @@ static void guess(struct solver *solver)
     }
 }
 
-static bool raw_stamps_agree(const struct solver *solver, enum evidence evidence)
+static bool is_in_order(const struct crossings *hull)
 {
-    for (size_t i = 0; i < solver->links.count; i++) {
-        const struct crossings *hull =
-            link_hull(&solver->traffic->links.at[solver->links.at[i]], evidence);
-
-        for (size_t j = 0; j < hull->count; j++) {
-            if (hull->at[j].received_ns < hull->at[j].sent_ns)
-                return false;
-        }
+    for (size_t i = 0; i < hull->count; i++) {
+        if (hull->at[i].received_ns < hull->at[i].sent_ns)
+            return false;
     }
     return true;
 }
 
+static bool raw_stamps_agree(const struct solver *solver)
+{
+    for (size_t i = 0; i < solver->links.count; i++) {
+        const struct link *link = link_at(solver, i);
+
+        if (!is_in_order(link_hull(link, link->evidence)) ||
+            !is_in_order(link_hull(link, EVIDENCE_ARRIVAL)))
+            return false;
+    }
+    return true;
+}
+
+/* HT_NO_VALUE if a side has no limit. */
 static int64_t reach_of(const struct solver *solver, const struct member *member)
 {
     const struct host *host = member->host;
     struct grid_values lows;
-    struct corridor corridor = corridor_of(solver, member, &lows);
-    double reach_ns = corridor_reach(&corridor, time_of(solver, host, host->first_ns),
-                                     time_of(solver, host, host->last_ns));
+    struct corridor corridor = solver_corridor(solver, member, &lows);
+    double reach_ns;
 
+    if (isinf(member->limits[SIDE_HIGH].at[0]) || isinf(member->limits[SIDE_LOW].at[0]))
+        return HT_NO_VALUE;
+    reach_ns = corridor_reach(&corridor, time_of(solver, host, host->first_ns),
+                              time_of(solver, host, host->last_ns));
     return (int64_t)fmin(ceil(reach_ns * (1 + 2 * RELATIVE_DRIFT_MAX)), (double)TIME_LIMIT_NS);
 }
 
 static void bound_errors(struct solver *solver)
 {
-    bool is_sound =
-        find_limits(solver, EVIDENCE_PREVIOUS, 0) || find_limits(solver, EVIDENCE_ARRIVAL, 0);
-
+    find_sound_limits(solver, EVIDENCE_STAMPS, doubt_sends);
+    for (size_t i = 1; i < solver->members.count; i++)
+        solver->members.at[i].host->clock.tight_error_ns = reach_of(solver, &solver->members.at[i]);
+    find_sound_limits(solver, EVIDENCE_PREVIOUS, doubt_sends);
     for (size_t i = 1; i < solver->members.count; i++) {
         struct host_clock *clock = &solver->members.at[i].host->clock;
 
-        clock->status = is_sound ? HOST_IS_ALIGNED : HOST_IS_INCONSISTENT;
         clock->reference = solver->members.at[0].host->clock.host;
-        if (is_sound)
-            clock->error_ns = reach_of(solver, &solver->members.at[i]);
-    }
-    if (!is_sound || !find_limits(solver, EVIDENCE_STAMPS, 0))
-        return;
-    for (size_t i = 1; i < solver->members.count; i++) {
-        struct host_clock *clock = &solver->members.at[i].host->clock;
-
-        clock->tight_error_ns = reach_of(solver, &solver->members.at[i]);
-        if (clock->error_ns < clock->tight_error_ns)
+        clock->error_ns = reach_of(solver, &solver->members.at[i]);
+        clock->status = clock->error_ns == HT_NO_VALUE ? HOST_IS_INCONSISTENT : HOST_IS_ALIGNED;
+        if (clock->error_ns == HT_NO_VALUE)
+            clock->tight_error_ns = HT_NO_VALUE;
+        else if (clock->error_ns < clock->tight_error_ns)
             clock->error_ns = clock->tight_error_ns;
     }
 }
@@ -371,7 +194,6 @@ static void enlist(struct solver *solver, uint32_t position)
 void group_align(struct traffic *traffic, const struct group_of_hosts *group)
 {
     struct solver solver = {.traffic = traffic};
-    enum evidence evidence = EVIDENCE_STAMPS;
 
     if (group->members.count < 2)
         return;
@@ -381,12 +203,12 @@ void group_align(struct traffic *traffic, const struct group_of_hosts *group)
     solver.origin_ns = solver.members.at[0].host->clock.correction.at_ns;
     guess(&solver);
     for (int round = 0; round < ROUNDS; round++) {
-        evidence = find_likely_limits(&solver);
+        find_likely_limits(&solver);
         estimate(&solver);
     }
     /* Clocks that no hop contradicts are likely better than an estimate, which assumes that hops
      * take as long one way as the other. */
-    if (raw_stamps_agree(&solver, evidence) && raw_stamps_agree(&solver, EVIDENCE_ARRIVAL)) {
+    if (raw_stamps_agree(&solver)) {
         for (size_t i = 1; i < solver.members.count; i++) {
             struct correction *correction = &solver.members.at[i].host->clock.correction;
 

@@ -2,12 +2,10 @@
 #include "tools/align/traffic.h"
 
 #include "storage/hop_events.h"
-#include "storage/order.h"
 #include "storage/pairing.h"
 
 enum {
-    SAMPLE_MAX = 2048,
-    PERIOD_HOPS = 256,
+    SAMPLE_MAX = 2048
 };
 
 /* Of one event, the stamps that came before it; HT_NO_VALUE for none. */
@@ -15,6 +13,7 @@ struct forerunners {
     int64_t arrival_ns;
     int64_t previous_ns;
     bool is_send;
+    bool is_borrowed; /* from another request, for want of an event of its own */
 };
 
 struct process_state {
@@ -24,14 +23,21 @@ struct process_state {
     size_t key;         /* the last of which it had a receive */
 };
 
+struct thread_state {
+    int64_t request;     /* of its latest event that is no send */
+    int64_t previous_ns; /* likewise */
+    int64_t admitted_ns; /* of its latest admission */
+};
+
 struct gathering {
     struct traffic *traffic;
     const struct trace *trace;
     struct pairing *pairing;
-    uint32_t admission; /* a symbol */
+    uint32_t admission; /* a symbol, as is the next */
+    uint32_t input;
     struct dictionary link_numbers;
     struct process_state *processes;
-    int64_t *previous_ns; /* by thread */
+    struct thread_state *threads;
     size_t keys;
     ARRAY(struct forerunners) forerunners;
 };
@@ -81,12 +87,32 @@ static struct process_state *process_of(const struct gathering *gathering,
     return &gathering->processes[gathering->trace->catalog.threads.at[event->thread].process];
 }
 
+static bool is_admission(const struct gathering *gathering, const struct event *event)
+{
+    return trace_shape(gathering->trace, event->shape)->name == gathering->admission;
+}
+
+static void find_forerunners(struct forerunners *before, const struct thread_state *thread,
+                             const struct process_state *process, int64_t time_ns)
+{
+    before->arrival_ns = process->arrival_ns;
+    before->previous_ns =
+        thread->request == process->request ? thread->previous_ns : process->arrival_ns;
+    before->is_borrowed = before->previous_ns == HT_NO_VALUE;
+    if (before->is_borrowed)
+        before->previous_ns = thread->previous_ns <= time_ns   ? thread->previous_ns
+                              : thread->admitted_ns <= time_ns ? thread->admitted_ns
+                                                               : HT_NO_VALUE;
+    if (before->arrival_ns == HT_NO_VALUE)
+        before->arrival_ns = before->previous_ns;
+}
+
 static void note_event(struct gathering *gathering, const struct request *request, size_t position)
 {
     const struct event *event = &request->events[position];
     struct forerunners *before = &gathering->forerunners.at[position];
     struct process_state *process = process_of(gathering, event);
-    int64_t *previous_ns = &gathering->previous_ns[event->thread];
+    struct thread_state *thread = &gathering->threads[event->thread];
     struct host *host;
 
     if (!process->host)
@@ -94,17 +120,19 @@ static void note_event(struct gathering *gathering, const struct request *reques
     host = &gathering->traffic->hosts.at[process->host - 1];
     host->first_ns = event->time_ns < host->first_ns ? event->time_ns : host->first_ns;
     host->last_ns = event->time_ns > host->last_ns ? event->time_ns : host->last_ns;
-    host->admissions += trace_shape(gathering->trace, event->shape)->name == gathering->admission;
     if (process->request != request->id) {
         process->request = request->id;
         process->arrival_ns = before->is_send ? HT_NO_VALUE : event->time_ns;
     }
-    if (!before->is_send)
-        *previous_ns = event->time_ns;
-    /* An event of a request that was read earlier serves too, if it came earlier. */
-    before->previous_ns = *previous_ns <= event->time_ns ? *previous_ns : HT_NO_VALUE;
-    before->arrival_ns =
-        process->arrival_ns == HT_NO_VALUE ? before->previous_ns : process->arrival_ns;
+    if (!before->is_send) {
+        thread->request = request->id;
+        thread->previous_ns = event->time_ns;
+    }
+    find_forerunners(before, thread, process, event->time_ns);
+    if (is_admission(gathering, event)) {
+        thread->admitted_ns = event->time_ns;
+        host->admissions++;
+    }
 }
 
 static struct link *find_link(struct gathering *gathering, uint32_t sender, uint32_t receiver)
@@ -149,7 +177,13 @@ static void add_hop(struct gathering *gathering, const struct request *request,
     if (!sender || !receiver || sender == receiver)
         return;
     link = find_link(gathering, sender - 1, receiver - 1);
-    for (size_t i = 0; i < COUNT_OF(sent_ns); i++) {
+    /* Under asyncio, other requests run between a send and its stamp, so they are a last resort. */
+    if (!before->is_borrowed && !link->has_own_forerunners) {
+        link->has_own_forerunners = true;
+        link->hulls[EVIDENCE_ARRIVAL].count = link->hulls[EVIDENCE_PREVIOUS].count = 0;
+    }
+    for (size_t i = before->is_borrowed && link->has_own_forerunners ? EVIDENCE_STAMPS : 0;
+         i < COUNT_OF(sent_ns); i++) {
         if (sent_ns[i] != HT_NO_VALUE)
             hull_add(&link->hulls[i], (struct crossing){sent_ns[i], receive->time_ns});
     }
@@ -214,10 +248,47 @@ static bool share_a_key(const struct gathering *gathering, const struct pair *a,
                                          hop_event_for(true, true)->kind) != 0);
 }
 
+/* Coordinators commonly submit a request without recording a send. Its admission then stands for
+ * that, and is often all that leads from the coordinator's host. */
+static const struct event *find_submission(const struct gathering *gathering,
+                                           const struct request *request)
+{
+    const struct event *admission = NULL;
+
+    for (size_t i = 0; i < request->event_count; i++) {
+        if (!is_admission(gathering, &request->events[i]))
+            continue;
+        if (admission)
+            return NULL;
+        admission = &request->events[i];
+    }
+    for (size_t i = 0; admission && i < request->event_count; i++) {
+        if (gathering->forerunners.at[i].is_send &&
+            trace_shape(gathering->trace, request->events[i].shape)->stage ==
+                trace_shape(gathering->trace, admission->shape)->stage)
+            return NULL;
+    }
+    return admission;
+}
+
+static void take_submission(struct gathering *gathering, const struct request *request,
+                            const struct event *admission)
+{
+    uint32_t stage = trace_shape(gathering->trace, admission->shape)->stage;
+
+    for (size_t i = 0; i < request->event_count; i++) {
+        const struct shape *shape = trace_shape(gathering->trace, request->events[i].shape);
+
+        if (shape->peer == stage && shape->name == gathering->input)
+            add_hop(gathering, request, admission, &request->events[i]);
+    }
+}
+
 static int take_request(const struct request *request, void *context)
 {
     struct gathering *gathering = context;
     const struct pair_list *hops = pairing_hops(gathering->pairing, request);
+    const struct event *submission;
 
     gathering->forerunners.count = 0;
     array_extend(&gathering->forerunners, request->event_count);
@@ -225,8 +296,13 @@ static int take_request(const struct request *request, void *context)
         if (hops->at[i].first)
             gathering->forerunners.at[hops->at[i].first - request->events].is_send = true;
     }
+    submission = request->is_cut ? NULL : find_submission(gathering, request);
+    if (submission)
+        gathering->forerunners.at[submission - request->events].is_send = true;
     for (size_t i = 0; i < request->event_count; i++)
         note_event(gathering, request, i);
+    if (submission)
+        take_submission(gathering, request, submission);
     /* A key's pairs lie together. Where rows have expired, counts that agree prove nothing. */
     for (size_t first = 0, end = 0; !request->is_cut && first < hops->count; first = end) {
         while (end < hops->count && share_a_key(gathering, &hops->at[first], &hops->at[end]))
@@ -276,8 +352,10 @@ int traffic_gather(struct traffic *traffic, struct trace *trace, const struct pr
         .trace = trace,
         .pairing = pairing_new(&trace->catalog, NULL, 0),
         .admission = dictionary_find(&trace->catalog.symbols, 0, TEXT(ADMISSION_EVENT)),
+        .input =
+            dictionary_find(&trace->catalog.symbols, 0, text_of(hop_event_for(false, false)->name)),
         .processes = allocate_zeroed(trace->processes.count * sizeof(*gathering.processes)),
-        .previous_ns = allocate_zeroed(trace->catalog.threads.count * sizeof(int64_t))};
+        .threads = allocate_zeroed(trace->catalog.threads.count * sizeof(*gathering.threads))};
     int error;
 
     number_hosts(traffic, trace, &numbers);
@@ -289,7 +367,7 @@ int traffic_gather(struct traffic *traffic, struct trace *trace, const struct pr
                 dictionary_find(&numbers, recording->run, recording->host);
     }
     for (size_t i = 0; i < trace->catalog.threads.count; i++)
-        gathering.previous_ns[i] = HT_NO_VALUE;
+        gathering.threads[i] = (struct thread_state){0, HT_NO_VALUE, HT_NO_VALUE};
     error = requests_visit(trace->database, &trace->catalog,
                            &(struct request_query){.progress = progress}, take_request, &gathering);
     sort_traffic(traffic);
@@ -297,39 +375,8 @@ int traffic_gather(struct traffic *traffic, struct trace *trace, const struct pr
     dictionary_free(&gathering.link_numbers);
     array_free(&gathering.forerunners);
     free(gathering.processes);
-    free(gathering.previous_ns);
+    free(gathering.threads);
     return error;
-}
-
-int64_t link_latency_ns(const struct traffic *traffic, const struct link *link, struct crossing hop)
-{
-    return correction_apply(&traffic->hosts.at[link->receiver].clock.correction, hop.received_ns) -
-           correction_apply(&traffic->hosts.at[link->sender].clock.correction, hop.sent_ns);
-}
-
-/* Each period loses the same share, so that drift does not decide which hops go. */
-void link_trim(const struct traffic *traffic, struct link *link, enum evidence evidence)
-{
-    CLEANUP(order_free) struct order order = {0};
-    size_t count = link->sample.count;
-    size_t periods = 1 + count / PERIOD_HOPS;
-
-    link->hulls[EVIDENCE_TRIMMED].count = 0;
-    for (size_t period = 0; period < periods; period++) {
-        order.count = 0;
-        for (size_t i = count * period / periods; i < count * (period + 1) / periods; i++)
-            order_add(&order, link_latency_ns(traffic, link, link->sample.at[i]), (int64_t)i);
-        order_sort(&order);
-        for (size_t i = order.count >> (EVIDENCE_LAST + 1 - evidence); i < order.count; i++)
-            hull_add(&link->hulls[EVIDENCE_TRIMMED], link->sample.at[order.at[i].row]);
-    }
-}
-
-const struct crossings *link_hull(const struct link *link, enum evidence evidence)
-{
-    if (evidence >= EVIDENCE_TRIMMED)
-        return &link->hulls[EVIDENCE_TRIMMED];
-    return &link->hulls[link->hulls[evidence].count ? evidence : EVIDENCE_STAMPS];
 }
 
 void traffic_free(struct traffic *traffic)

@@ -8,11 +8,12 @@
  * stamp after sending, so its stamp need not have. */
 enum evidence {
     EVIDENCE_ARRIVAL,  /* the sending process's first event of the request */
-    EVIDENCE_PREVIOUS, /* the sending thread's last event that is no send */
+    EVIDENCE_PREVIOUS, /* the sending thread's last event of it that is no send */
     EVIDENCE_STAMPS,   /* the send's own stamp */
     /* The stamps again, without the fastest 1/256 of the hops, and so on up to half. */
     EVIDENCE_TRIMMED,
     EVIDENCE_LAST = EVIDENCE_TRIMMED + 7,
+    EVIDENCE_NONE,
 };
 
 /* The hops from one host to another. Hosts and links are given by position. */
@@ -20,9 +21,12 @@ struct link {
     uint32_t sender;
     uint32_t receiver;
     int64_t hops;
-    struct crossings sample; /* spread evenly, in the order of sending */
+    bool has_own_forerunners; /* a send has an event of its request before it */
+    struct crossings sample;  /* spread evenly, in the order of sending */
     int64_t sample_stride;
     struct crossings hulls[EVIDENCE_TRIMMED + 1]; /* the last is of the latest trimming */
+    enum evidence evidence;                       /* that is in use */
+    double slack_ns;                              /* by which hops may seem to arrive early */
 };
 
 struct host {
@@ -51,10 +55,10 @@ void traffic_free(struct traffic *traffic);
 int64_t link_latency_ns(const struct traffic *traffic, const struct link *link,
                         struct crossing hop);
 
-/* Trimmed evidence needs this first. */
-void link_trim(const struct traffic *traffic, struct link *link, enum evidence evidence);
+/* Also makes its hull, if the evidence is trimmed. */
+void link_use(const struct traffic *traffic, struct link *link, enum evidence evidence);
 
-/* Never empty: where no send has such an event before it, the stamps stand in. */
+/* Where no send has such an event before it, the stamps stand in. */
 const struct crossings *link_hull(const struct link *link, enum evidence evidence);
 
 static inline uint32_t link_peer(const struct link *link, uint32_t host)
