@@ -206,6 +206,14 @@ def test_the_bound_holds_when_other_requests_run_between_a_send_and_its_stamp():
     assert fleet.worst_errors_ns("a")["b"] <= clocks()["b"]["error_ns"]
 
 
+def test_the_bound_holds_when_an_answer_comes_before_its_send_is_stamped():
+    fleet = Fleet(a=Clock(), b=Clock(S)).serve("aba", least_ns={("b", "a"): 30 * MS})
+    for send, _, response in zip(*(fleet.lines["a"][n::4] for n in (1, 2, 3)), strict=True):
+        send["timestamp_ns"] = response["timestamp_ns"] - 1
+    fleet.merge()
+    assert fleet.worst_errors_ns("a")["b"] <= clocks()["b"]["error_ns"]
+
+
 def test_lost_sends_of_a_reused_id_do_not_mislead():
     fleet = Fleet(a=Clock(), b=Clock(-2 * S, 30)).serve("aba")
     for lines in fleet.lines.values():

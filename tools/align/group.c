@@ -10,7 +10,8 @@
 
 enum {
     /* Trimming, and the allowance for drift during a hop, go by the estimates so far. */
-    ROUNDS = 3
+    ROUNDS = 3,
+    SWEEPS_MAX = 16,
 };
 
 /* Makes a link that is part of a contradiction ask for less. Enough of it ends any. */
@@ -84,19 +85,34 @@ static void correct(const struct solver *solver, struct host *host, struct line 
     correction->drift_ppt = llround(drift * DRIFT_UNIT);
 }
 
-/* One member at a time, so that two which are close to each other and far from the leader agree. */
-static void estimate(struct solver *solver)
+static struct line middle_of(const struct solver *solver, const struct member *member)
 {
     struct grid_values lows;
+    struct corridor corridor = solver_corridor(solver, member, &lows);
 
-    for (uint32_t i = 1; i < solver->members.count; i++) {
-        struct host *host = solver->members.at[i].host;
-        struct corridor corridor = solver_corridor(solver, &solver->members.at[i], &lows);
-        struct line error = corridor_middle(&corridor, slope_for(host, 0));
+    return corridor_middle(&corridor, slope_for(member->host, 0));
+}
 
-        solver_fix(solver, i, error);
-        correct(solver, host, error);
+/* One member at a time, so that two which are close to each other and far from the leader agree.
+ * The first may leave a later one no straight line, and then they give way to each other. */
+static void estimate(struct solver *solver)
+{
+    bool all_fit = false;
+
+    for (uint32_t i = 1; i < solver->members.count; i++)
+        solver_fix(solver, i, middle_of(solver, &solver->members.at[i]));
+    for (int sweep = 0; !all_fit && sweep < SWEEPS_MAX; sweep++) {
+        all_fit = true;
+        for (uint32_t i = 1; i < solver->members.count; i++) {
+            const struct member *member = &solver->members.at[i];
+            bool fits = solver_release(solver, i);
+
+            solver_fix(solver, i, fits ? member->error : middle_of(solver, member));
+            all_fit &= fits;
+        }
     }
+    for (uint32_t i = 1; i < solver->members.count; i++)
+        correct(solver, solver->members.at[i].host, solver->members.at[i].error);
 }
 
 /* Goes out from the leader, taking one hop for instant, which brings every clock near. */

@@ -114,6 +114,7 @@ void solver_fix(struct solver *solver, uint32_t position, struct line error)
     struct member *fixed = &solver->members.at[position];
 
     fixed->is_fixed = true;
+    fixed->error = error;
     for (size_t i = 0; i < solver->time_count; i++) {
         fixed->limits[SIDE_HIGH].at[i] = line_at(error, solver->times.at[i]);
         fixed->limits[SIDE_LOW].at[i] = -fixed->limits[SIDE_HIGH].at[i];
@@ -131,6 +132,37 @@ void solver_fix(struct solver *solver, uint32_t position, struct line error)
     }
     for (size_t i = 0; i < solver->queue.count; i++)
         solver->members.at[solver->queue.at[i]].visits = 0;
+}
+
+static void lift_limits(struct member *member)
+{
+    for (size_t i = 0; i < GRID_MAX; i++)
+        member->limits[SIDE_HIGH].at[i] = member->limits[SIDE_LOW].at[i] = INFINITY;
+}
+
+bool solver_release(struct solver *solver, uint32_t position)
+{
+    struct member *member = &solver->members.at[position];
+    uint32_t own = (uint32_t)(member->host - solver->traffic->hosts.at);
+    bool fits = true;
+
+    lift_limits(member);
+    for (size_t i = 0; i < member->host->links.count; i++) {
+        const struct link *link = &solver->traffic->links.at[member->host->links.at[i]];
+        enum limit_side side = link->sender == own ? SIDE_HIGH : SIDE_LOW;
+
+        if (is_inside(solver, link))
+            shorten(&member->limits[side],
+                    &solver->members.at[host_at(solver, link_peer(link, own))->member].limits[side],
+                    &solver->lengths.at[member->host->links.at[i]], solver->time_count);
+    }
+    for (size_t i = 0; i < solver->time_count; i++) {
+        double error = line_at(member->error, solver->times.at[i]);
+
+        fits &= error <= member->limits[SIDE_HIGH].at[i] + ROUNDING_NS &&
+                -error <= member->limits[SIDE_LOW].at[i] + ROUNDING_NS;
+    }
+    return fits;
 }
 
 struct corridor solver_corridor(const struct solver *solver, const struct member *member,
@@ -158,8 +190,7 @@ bool solver_find_limits(struct solver *solver)
         struct member *member = &solver->members.at[i];
 
         *member = (struct member){.host = member->host};
-        for (size_t j = 0; j < GRID_MAX; j++)
-            member->limits[SIDE_HIGH].at[j] = member->limits[SIDE_LOW].at[j] = INFINITY;
+        lift_limits(member);
     }
     solver_fix(solver, 0, (struct line){0, 0});
     for (size_t i = 1; i < solver->members.count; i++) {

@@ -24,6 +24,7 @@ struct grid_values {
 struct member {
     struct host *host;
     struct grid_values limits[2];
+    struct line error; /* once it is fixed */
     size_t visits;
     bool is_fixed;
     bool is_queued;
@@ -74,6 +75,10 @@ bool solver_find_limits(struct solver *solver);
 
 /* Sets a member's error, and narrows the others' limits to suit. */
 void solver_fix(struct solver *solver, uint32_t position, struct line error);
+
+/* Once all are fixed: gives a member the limits that its neighbours' errors leave it, and returns
+ * whether its own error keeps within them. It must then be fixed again. */
+bool solver_release(struct solver *solver, uint32_t position);
 
 /* It lasts as long as `lows`, which is scratch. */
 struct corridor solver_corridor(const struct solver *solver, const struct member *member,

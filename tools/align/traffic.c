@@ -24,7 +24,7 @@ struct process_state {
 };
 
 struct thread_state {
-    int64_t request;     /* of its latest event that is no send */
+    int64_t request;     /* of its latest event that is no end of a hop */
     int64_t previous_ns; /* likewise */
     int64_t admitted_ns; /* of its latest admission */
 };
@@ -124,7 +124,8 @@ static void note_event(struct gathering *gathering, const struct request *reques
         process->request = request->id;
         process->arrival_ns = before->is_send ? HT_NO_VALUE : event->time_ns;
     }
-    if (!before->is_send) {
+    /* A receive may be the answer to a send that is yet to be stamped. */
+    if (!before->is_send && !trace_shape(gathering->trace, event->shape)->peer) {
         thread->request = request->id;
         thread->previous_ns = event->time_ns;
     }

@@ -8,7 +8,7 @@
  * stamp after sending, so its stamp need not have. */
 enum evidence {
     EVIDENCE_ARRIVAL,  /* the sending process's first event of the request */
-    EVIDENCE_PREVIOUS, /* the sending thread's last event of it that is no send */
+    EVIDENCE_PREVIOUS, /* the sending thread's last event of it that is no end of a hop */
     EVIDENCE_STAMPS,   /* the send's own stamp */
     /* The stamps again, without the fastest 1/256 of the hops, and so on up to half. */
     EVIDENCE_TRIMMED,
