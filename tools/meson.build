@@ -13,7 +13,8 @@ tool_sources = files(
     'views/stages.c', 'views/stretch.c', 'views/tables.c', 'views/timeline.c', 'views/totals.c',
     'views/unfinished.c', 'views/videos.c', 'views/view.c', 'views/workload.c',
     'views/workload_fields.c', 'views/workload_gather.c', 'views/workload_requests.c')
-foreach folder : ['align', 'diff', 'formats/otlp', 'formats/perfetto', 'net/clickhouse', 'top', 'why']
+foreach folder : ['align', 'diff', 'formats/otlp', 'formats/perfetto', 'net/clickhouse', 'page',
+                  'top', 'why']
     subdir(folder)
 endforeach
 
@@ -31,5 +32,6 @@ program = executable(
     'cli/arguments.c', 'cli/collect.c', 'cli/console.c', 'cli/diff.c', 'cli/doctor.c', 'cli/gpu.c', 'cli/main.c',
     'cli/merge.c', 'cli/options.c', 'cli/reading.c', 'cli/record.c', 'cli/recording.c',
     'cli/remote_view.c', 'cli/serve.c', 'cli/shared.c', 'cli/ship.c', 'cli/top.c', 'net/http.c',
+    'net/site.c',
     dependencies: [tools, collector],
     install: true)

@@ -67,6 +67,7 @@ struct arguments {
     const char *runs;
     double fail_over; /* a share; 0 for none */
     const char *address;
+    bool without_page;
     int64_t interval_ns;
     int64_t window_ns;
     bool is_once;

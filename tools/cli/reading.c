@@ -1,5 +1,6 @@
 /* The commands that read sources: the views, export and import. */
 #include <errno.h>
+#include <unistd.h>
 
 #include "storage/failure.h"
 #include "tools/cli/console.h"
@@ -18,6 +19,7 @@ static const struct {
     {"jsonl", export_jsonl, false},
     {"perfetto", export_perfetto, true},
     {"otlp", export_otlp, true},
+    {"otlp-proto", export_otlp_proto, true},
     {"prometheus", export_prometheus, true},
 };
 
@@ -41,11 +43,7 @@ static int64_t resolve(struct moment moment, const struct trace *trace, uint32_t
 
     if (run)
         trace_run_extent(trace, run, &start_ns, &end_ns);
-    if (moment.kind == MOMENT_AFTER_START)
-        return start_ns + moment.ns;
-    if (moment.kind == MOMENT_BEFORE_END)
-        return end_ns - moment.ns;
-    return moment.kind == MOMENT_ABSOLUTE ? moment.ns : unset;
+    return moment_resolve(moment, start_ns, end_ns, unset);
 }
 
 void arguments_open_view(const struct arguments *arguments, struct view *view, struct trace *trace,
@@ -138,6 +136,8 @@ int command_view(struct arguments *arguments)
         return usage_error(command, "%s", failure_message());
     if (function == view_timeline && !arguments->view.filter.request.at)
         return usage_error(command, "say which request, with --request ID");
+    if (function == view_html && !arguments->out_path && isatty(STDOUT_FILENO))
+        return usage_error(command, "say where the page goes, such as -o report.html");
     arguments->view.sql = is_sql ? arguments->operands[arguments->operand_count - 1] : NULL;
     error = arguments_add_sources(arguments, &sources, arguments->operands,
                                   arguments->operand_count - is_sql);

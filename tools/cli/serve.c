@@ -1,4 +1,4 @@
-/* The serve command: reads what a trace gains, and publishes its metrics. */
+/* The serve command: reads what a trace gains, publishes its metrics, and serves its page. */
 #include <errno.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -10,7 +10,7 @@
 #include "tools/cli/console.h"
 #include "tools/formats/prometheus.h"
 #include "tools/formats/sources.h"
-#include "tools/net/http.h"
+#include "tools/net/site.h"
 
 #define DEFAULT_ADDRESS "9471"
 #define PAUSE_MIN_NS HT_SECOND
@@ -33,6 +33,7 @@ struct server {
     const char *path;
     struct prometheus prometheus;
     struct http_server *http;
+    struct site site;
     struct buffer page;
     struct trace_state read_at;
     unsigned skipped;
@@ -69,14 +70,17 @@ static int read_trace(struct server *server)
 {
     struct trace *trace = NULL;
     struct view view;
-    int error = trace_open(&trace, server->path);
+    int error;
 
-    if (error)
-        return error;
-    view_init(&view, trace, &server->arguments->view, NULL);
-    error = prometheus_update(&server->prometheus, &view, ht_clock_ns(CLOCK_MONOTONIC));
-    view_free(&view);
-    trace_close(trace);
+    pthread_mutex_lock(&server->site.mutex);
+    error = trace_open(&trace, server->path);
+    if (!error) {
+        view_init(&view, trace, &server->arguments->view, NULL);
+        error = prometheus_update(&server->prometheus, &view, ht_clock_ns(CLOCK_MONOTONIC));
+        view_free(&view);
+        trace_close(trace);
+    }
+    pthread_mutex_unlock(&server->site.mutex);
     return error;
 }
 
@@ -118,6 +122,7 @@ static void follow(struct server *server, const sigset_t *signals)
 static int serve(struct server *server)
 {
     const char *address = server->arguments->address;
+    bool has_page = !server->arguments->without_page;
     sigset_t signals;
     int error = prometheus_init(&server->prometheus, server->arguments->view.names);
 
@@ -133,7 +138,8 @@ static int serve(struct server *server)
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     if (!error)
-        error = http_start(&server->http, address ? address : DEFAULT_ADDRESS);
+        error = http_start(&server->http, address ? address : DEFAULT_ADDRESS,
+                           has_page ? site_answer : NULL, &server->site);
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
     if (!error)
         error = read_trace(server);
@@ -144,7 +150,9 @@ static int serve(struct server *server)
     publish(server);
     console_end_progress();
     if (!server->arguments->quiet)
-        console_say("serving %s at %s", server->path, http_url(server->http));
+        console_say("serving %s: %s%s%sits metrics at %smetrics", server->path,
+                    has_page ? "its page at " : "", has_page ? http_url(server->http) : "",
+                    has_page ? " and " : "", http_url(server->http));
     follow(server, &signals);
     return 0;
 }
@@ -160,8 +168,10 @@ int command_serve(struct arguments *arguments)
     arguments->view.filter = (struct query_filter){.since_ns = INT64_MIN, .until_ns = INT64_MAX};
     arguments->view.progress = &console_progress;
     arguments->view.warn = console_warn;
+    site_init(&server.site, server.path, &arguments->view);
     error = serve(&server);
     http_stop(server.http);
+    site_free(&server.site);
     prometheus_free(&server.prometheus);
     buffer_free(&server.page);
     if (error == -EDOM)

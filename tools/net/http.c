@@ -1,6 +1,7 @@
 /* libmicrohttpd is loaded at run time, so that only `serve` needs it and its TLS stack. */
 #include "tools/net/http.h"
 
+#include <arpa/inet.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <microhttpd.h>
@@ -22,6 +23,7 @@ enum {
     X(stop_daemon)                 \
     X(create_response_from_buffer) \
     X(add_response_header)         \
+    X(lookup_connection_value)     \
     X(queue_response)              \
     X(destroy_response)
 
@@ -34,6 +36,9 @@ static struct {
 struct http_server {
     struct MHD_Daemon *daemon;
     struct buffer url;
+    bool is_on_loopback;
+    http_site *site;
+    void *context;
     pthread_mutex_t mutex;
     struct MHD_Response *page; /* the library counts its users, so scrapes share one copy */
 };
@@ -65,18 +70,61 @@ static struct MHD_Response *new_response(struct text body, const char *type)
     return response;
 }
 
-static enum MHD_Result say(struct MHD_Connection *connection, unsigned status, const char *text)
+static enum MHD_Result reply(struct MHD_Connection *connection, unsigned status, struct text body,
+                             const char *type)
 {
-    struct MHD_Response *response = new_response(text_of(text), "text/plain; charset=utf-8");
+    struct MHD_Response *response = new_response(body, type);
     enum MHD_Result result;
 
     if (!response)
         return MHD_NO;
     if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
         mhd.add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    mhd.add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
     result = mhd.queue_response(connection, status, response);
     mhd.destroy_response(response);
     return result;
+}
+
+static enum MHD_Result say(struct MHD_Connection *connection, unsigned status, const char *text)
+{
+    return reply(connection, status, text_of(text), "text/plain; charset=utf-8");
+}
+
+/* Any web site can point a name of its own at loopback, and a browser would then let it read. */
+static bool names_no_other_site(const char *host)
+{
+    CLEANUP(buffer_free) struct buffer name = {0};
+    struct in_addr address;
+
+    if (!host || host[0] == '[')
+        return true;
+    buffer_add(&name, (struct text){host, strcspn(host, ":")});
+    return strcasecmp(buffer_string(&name), "localhost") == 0 ||
+           inet_pton(AF_INET, name.at, &address) == 1;
+}
+
+static enum MHD_Result ask_site(const struct http_server *server, struct MHD_Connection *connection,
+                                const char *path)
+{
+    CLEANUP(buffer_free) struct buffer body = {0};
+    struct http_question question = {
+        path, text_of(mhd.lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "id"))};
+    const char *type = NULL;
+    int error;
+
+    if (!server->site)
+        return say(connection, strcmp(path, "/") ? MHD_HTTP_NOT_FOUND : MHD_HTTP_OK,
+                   "hoptrace serves /metrics.\n");
+    if (server->is_on_loopback && !names_no_other_site(mhd.lookup_connection_value(
+                                      connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_HOST)))
+        return say(connection, MHD_HTTP_FORBIDDEN,
+                   "On loopback, the page is served only as localhost or by its address.\n");
+    error = server->site(&question, &body, &type, server->context);
+    if (error)
+        return say(connection, error == -ENOENT ? MHD_HTTP_NOT_FOUND : MHD_HTTP_SERVICE_UNAVAILABLE,
+                   failure_message());
+    return reply(connection, MHD_HTTP_OK, buffer_text(&body), type);
 }
 
 static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *path,
@@ -97,8 +145,7 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
         return MHD_YES;
     }
     if (strcmp(path, "/metrics") != 0)
-        return say(connection, strcmp(path, "/") ? MHD_HTTP_NOT_FOUND : MHD_HTTP_OK,
-                   "hoptrace serves /metrics.\n");
+        return ask_site(server, connection, path);
     pthread_mutex_lock(&server->mutex);
     result = server->page ? mhd.queue_response(connection, MHD_HTTP_OK, server->page)
                           : say(connection, MHD_HTTP_SERVICE_UNAVAILABLE,
@@ -129,7 +176,7 @@ static int resolve(const char *address, struct addrinfo **found)
 }
 
 /* Returns the socket, which the library cannot be left to make: it would not say why it failed. */
-static int listen_on(const char *address, struct buffer *url)
+static int listen_on(const char *address, struct http_server *server)
 {
     struct sockaddr_storage bound = {0};
     socklen_t bytes = sizeof(bound);
@@ -153,25 +200,29 @@ static int listen_on(const char *address, struct buffer *url)
         return error;
     getnameinfo((struct sockaddr *)&bound, bytes, host, sizeof(host), port, sizeof(port),
                 NI_NUMERICHOST | NI_NUMERICSERV);
-    buffer_printf(url,
-                  bound.ss_family == AF_INET6 ? "http://[%s]:%s/metrics" : "http://%s:%s/metrics",
+    buffer_printf(&server->url, bound.ss_family == AF_INET6 ? "http://[%s]:%s/" : "http://%s:%s/",
                   host, port);
-    buffer_string(url);
+    buffer_string(&server->url);
+    server->is_on_loopback = strncmp(host, "127.", 4) == 0 || strcmp(host, "::1") == 0;
     return fd;
 }
 
-int http_start(struct http_server **result, const char *address)
+int http_start(struct http_server **result, const char *address, http_site *site, void *context)
 {
     struct http_server *server = allocate_zeroed(sizeof(*server));
-    int fd = listen_on(address, &server->url);
+    int fd = listen_on(address, server);
     int error = fd < 0 ? fd : load_library();
 
     pthread_mutex_init(&server->mutex, NULL);
+    server->site = site;
+    server->context = context;
+    /* A thread for each connection, so that no scrape waits while a page is made. */
     if (!error)
         server->daemon = mhd.start_daemon(
-            MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, server,
-            MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,
-            MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_MAX_S, MHD_OPTION_END);
+            MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL,
+            NULL, answer, server, MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT,
+            (unsigned)CONNECTIONS_MAX, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_MAX_S,
+            MHD_OPTION_END);
     else if (fd >= 0)
         close(fd);
     if (!error && !server->daemon)

@@ -85,7 +85,7 @@ static void write_pending(struct output *output)
 
 int output_pass(struct output *output)
 {
-    if (output->pending.count >= PASS_BYTES)
+    if (output->file && output->pending.count >= PASS_BYTES)
         write_pending(output);
     return output->error;
 }

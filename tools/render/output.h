@@ -12,7 +12,7 @@ enum format {
 };
 
 struct output {
-    FILE *file;
+    FILE *file; /* NULL keeps everything pending */
     const char *name;
     enum format format;
     struct buffer pending;

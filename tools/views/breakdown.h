@@ -76,5 +76,8 @@ int breakdown_run(struct view *view, breakdown_taker *take, breakdown_renderer *
 void stages_add(struct breakdown *stages, const struct view *view,
                 const struct pair_list *intervals);
 breakdown_taker hops_take;
+/* False if the span does not pass the filters. */
+bool spans_add(struct breakdown *spans, const struct view *view, const struct span *span,
+               int64_t self_ns);
 int spans_gather(struct breakdown *spans, struct view *view);
 breakdown_renderer stages_render, hops_render, spans_render;

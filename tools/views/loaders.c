@@ -234,5 +234,7 @@ int view_loader(struct view *view)
         view_warn(view, "no data loader was timed; call hoptrace.torch.instrument(loader)");
     if (tables_show_all(view))
         loaders_judge(&loaders, &view->output->pending);
+    else if (view->options->verdict)
+        loaders_judge(&loaders, view->options->verdict);
     return tables_render(view, tables, COUNT_OF(tables), &loaders);
 }

@@ -1,12 +1,10 @@
 /* The view of everything: end-to-end times, stages, hops, spans, and what is missing from them. */
+#include "tools/views/report.h"
+
 #include "storage/json.h"
-#include "tools/views/breakdown.h"
 #include "tools/views/devices.h"
 #include "tools/views/handoffs.h"
-#include "tools/views/ranking.h"
 #include "tools/views/report_timelines.h"
-#include "tools/views/totals.h"
-#include "tools/views/unfinished.h"
 
 enum {
     SLOWEST_SHOWN = 5,
@@ -14,25 +12,20 @@ enum {
     ROWS_SHOWN = 25,
 };
 
-struct report {
-    struct view *view;
-    struct totals totals;
-    struct ranking ranking;
-    struct breakdown stages, hops, spans;
-    struct breakdown end_to_end;
-    struct unfinished unfinished;
-    size_t request_count;
-};
-
-static int take_request(const struct request *request, void *context)
+void report_take(struct report *report, const struct request *request,
+                 const struct pair_list *intervals)
 {
-    struct report *report = context;
-    const struct pair_list *intervals = pairing_intervals(report->view->pairing, request);
-
     report->request_count += ranking_take(&report->ranking, report->view, request);
     stages_add(&report->stages, report->view, intervals);
     unfinished_take_intervals(&report->unfinished, report->view, request, intervals);
     hops_take(&report->hops, report->view, request);
+}
+
+static int take_request(const struct request *request, void *context)
+{
+    struct report *report = context;
+
+    report_take(report, request, pairing_intervals(report->view->pairing, request));
     return 0;
 }
 
@@ -45,25 +38,31 @@ static int64_t count_unmatched(const struct breakdown *breakdown)
     return (int64_t)count;
 }
 
-static int gather(struct report *report)
+int report_finish(struct report *report)
 {
     struct view *view = report->view;
-    struct request_query query = view_query(view);
     struct bucket *all = breakdown_find(&report->end_to_end, 0, 0, 0);
     int error = totals_of_view(view, &report->totals);
 
-    query.with_spans = true;
-    if (!error)
-        error = view_visit(view, &query, take_request, report);
     all->samples = report->ranking.complete_durations;
     all->unmatched = report->ranking.incomplete;
     report->ranking.complete_durations = (struct samples){0};
     breakdown_finish(&report->end_to_end, view->options->percentile);
-    if (!error)
-        error = spans_gather(&report->spans, view);
     if (!error && count_unmatched(&report->spans))
         error = unfinished_gather_spans(&report->unfinished, view);
     return error;
+}
+
+static int gather(struct report *report)
+{
+    struct request_query query = view_query(report->view);
+    int error;
+
+    query.with_spans = true;
+    error = view_visit(report->view, &query, take_request, report);
+    if (!error)
+        error = spans_gather(&report->spans, report->view);
+    return error ? error : report_finish(report);
 }
 
 static void fill_end_to_end(struct row *row, const struct view *view, const struct bucket *bucket)
@@ -123,9 +122,8 @@ static void add_notes(const struct report *report, struct output *output)
     }
 }
 
-static int render_json(struct report *report)
+int report_begin_json(struct report *report, const struct sheet_style *nested)
 {
-    const struct sheet_style nested = {.is_nested = true};
     struct view *view = report->view;
     struct output *output = view->output;
     struct row row = {0};
@@ -144,23 +142,31 @@ static int render_json(struct report *report)
     ranking_render(&report->ranking, view,
                    &(struct sheet_style){.limit = SLOWEST_SHOWN, .is_nested = true});
     document_key(output, "stage_breakdown", false);
-    stages_render(&report->stages, view, &nested);
+    stages_render(&report->stages, view, nested);
     document_key(output, "hop_breakdown", false);
-    hops_render(&report->hops, view, &nested);
+    hops_render(&report->hops, view, nested);
     document_key(output, "span_breakdown", false);
-    spans_render(&report->spans, view, &nested);
+    spans_render(&report->spans, view, nested);
     document_key(output, "unfinished", false);
-    unfinished_render(&report->unfinished, view, &nested);
+    unfinished_render(&report->unfinished, view, nested);
     document_key(output, "notes", false);
     buffer_add_byte(&output->pending, '[');
     add_notes(report, output);
     buffer_add_byte(&output->pending, ']');
     if (handoffs_exist(view->trace)) {
         document_key(output, "gpu_handoffs", false);
-        error = handoffs_render(view, &nested);
+        error = handoffs_render(view, nested);
     }
+    return error;
+}
+
+static int render_json(struct report *report)
+{
+    struct output *output = report->view->output;
+    int error = report_begin_json(report, &(struct sheet_style){.is_nested = true});
+
     if (!error)
-        error = report_timelines(view, &report->request_count);
+        error = report_timelines(report->view, &report->request_count);
     document_field(output, "request_count", cell_count(report->request_count));
     document_end(output);
     return error;
@@ -272,6 +278,16 @@ static int render_table(struct report *report)
     return error ? error : view->output->error;
 }
 
+void report_free(struct report *report)
+{
+    ranking_free(&report->ranking);
+    unfinished_free(&report->unfinished);
+    breakdown_free(&report->stages);
+    breakdown_free(&report->hops);
+    breakdown_free(&report->spans);
+    breakdown_free(&report->end_to_end);
+}
+
 int view_report(struct view *view)
 {
     static int (*const render[])(struct report *) = {
@@ -281,11 +297,6 @@ int view_report(struct view *view)
 
     if (!error)
         error = render[view->output->format](&report);
-    ranking_free(&report.ranking);
-    unfinished_free(&report.unfinished);
-    breakdown_free(&report.stages);
-    breakdown_free(&report.hops);
-    breakdown_free(&report.spans);
-    breakdown_free(&report.end_to_end);
+    report_free(&report);
     return error;
 }

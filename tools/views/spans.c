@@ -7,20 +7,19 @@ struct gathering {
     const struct view *view;
 };
 
-static int take_span(const struct span *span, int64_t self_ns, void *context)
+bool spans_add(struct breakdown *spans, const struct view *view, const struct span *span,
+               int64_t self_ns)
 {
-    const struct gathering *gathering = context;
-    const struct view *view = gathering->view;
     struct bucket *bucket;
 
     if (!view_wants(view, span->shape, span->start_ns) ||
         !view_wants_process(view, trace_process(view->trace, span->thread)))
-        return 0;
-    bucket = breakdown_find(gathering->spans, span->shape, view_group(view, span->thread), 0);
+        return false;
+    bucket = breakdown_find(spans, span->shape, view_group(view, span->thread), 0);
     bucket->sort_name = trace_text(view->trace, trace_shape(view->trace, span->shape)->stage);
     if (span->duration_ns == HT_NO_VALUE) {
         bucket->unmatched++;
-        return 0;
+        return true;
     }
     samples_add(&bucket->samples, (double)span->duration_ns);
     bucket->self_ns += (double)self_ns;
@@ -28,6 +27,14 @@ static int take_span(const struct span *span, int64_t self_ns, void *context)
         __builtin_add_overflow(bucket->items == HT_NO_VALUE ? 0 : bucket->items, span->items,
                                &bucket->items))
         bucket->items = span->items < 0 ? -INT64_MAX : INT64_MAX;
+    return true;
+}
+
+static int take_span(const struct span *span, int64_t self_ns, void *context)
+{
+    const struct gathering *gathering = context;
+
+    spans_add(gathering->spans, gathering->view, span, self_ns);
     return 0;
 }
 

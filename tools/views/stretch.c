@@ -41,32 +41,20 @@ static bool parse_conditions(struct stretches *stretches, struct selector *selec
     return selector->conditions.count;
 }
 
-static uint32_t find_name(const struct catalog *catalog, struct text name)
-{
-    uint32_t symbol = dictionary_find(&catalog->symbols, 0, name);
-
-    for (size_t i = 1; symbol && i < catalog->shapes.count; i++) {
-        if (catalog->shapes.at[i].name == symbol)
-            return symbol;
-    }
-    return 0;
-}
-
 static int parse_selector(struct stretches *stretches, struct selector *selector,
                           const char *option, const char *source)
 {
-    const struct catalog *catalog = &stretches->view->trace->catalog;
     const char *open = source ? strchr(source, '[') : NULL;
     struct text name = text_of(source);
 
     selector->source = source;
     /* A name may have brackets of its own. */
-    if (!source || (selector->name = find_name(catalog, name)))
+    if (!source || (selector->name = view_find_name(stretches->view, name)))
         return 0;
     if (open && !parse_conditions(stretches, selector, open + 1))
         return fail(EDOM, "%s takes NAME or NAME[KEY=VALUE,...], not '%s'", option, source);
     name = trimmed(source, open ? open : source + name.bytes);
-    selector->name = find_name(catalog, name);
+    selector->name = view_find_name(stretches->view, name);
     if (selector->name || (open && !name.bytes))
         return 0;
     return fail(ENOENT,

@@ -27,11 +27,27 @@ int tables_check(const struct view *view, const struct table *tables, size_t cou
     return fail(EDOM, "--show takes %s, not '%s'", buffer_string(&choices), view->options->show);
 }
 
+static int render_for_page(struct view *view, const struct table *tables, size_t count,
+                           void *gathered)
+{
+    struct sheet_style style = {.limit = view->options->limit, .is_nested = true};
+    int error = 0;
+
+    for (size_t i = 0; !error && i < count && tables[i].title; i++) {
+        document_key(view->output, tables[i].title, i == 0);
+        error = tables[i].render(gathered, &style);
+    }
+    document_end(view->output);
+    return error;
+}
+
 int tables_render(struct view *view, const struct table *tables, size_t count, void *gathered)
 {
     bool shows_all = tables_show_all(view);
     int error = 0;
 
+    if (view->options->verdict)
+        return render_for_page(view, tables, count, gathered);
     for (size_t i = 0; !error && i < count; i++) {
         struct sheet_style style = {.title = shows_all ? tables[i].title : NULL,
                                     .only = shows_all ? tables[i].columns : NULL,

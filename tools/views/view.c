@@ -50,6 +50,18 @@ static uint32_t find_stage(const struct view *view, struct text name)
     return UINT32_MAX;
 }
 
+uint32_t view_find_name(const struct view *view, struct text name)
+{
+    const struct catalog *catalog = &view->trace->catalog;
+    uint32_t symbol = dictionary_find(&catalog->symbols, 0, name);
+
+    for (size_t i = 1; symbol && i < catalog->shapes.count; i++) {
+        if (catalog->shapes.at[i].name == symbol)
+            return symbol;
+    }
+    return 0;
+}
+
 static void add_group_value(struct buffer *out, const struct view *view,
                             const struct process *process)
 {

@@ -19,6 +19,8 @@ struct view_options {
     const char *from;  /* events that bound what is measured of each request, or NULL */
     const char *to;
     size_t warmup;
+    /* For the page: a view's sentences go here, and its main tables into one JSON object. */
+    struct buffer *verdict;
     const struct progress *progress;
     void (*warn)(const char *message);
 };
@@ -41,7 +43,8 @@ struct view {
 typedef int view_function(struct view *view);
 
 view_function view_report, view_info, view_requests, view_timeline, view_stages, view_hops,
-    view_spans, view_sql, view_loader, view_rtf, view_frames, view_workload, view_pools, view_why;
+    view_spans, view_sql, view_loader, view_rtf, view_frames, view_workload, view_pools, view_why,
+    view_html;
 
 /* Gives the stored id of the first request that rtf shows under the name in --request. */
 bool rtf_find_named_request(struct view *view, struct buffer *id);
@@ -55,6 +58,9 @@ void view_name_groups(struct view *view);
 
 void view_warn(const struct view *view, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* The symbol, if an event, span or gauge has that name; else 0. */
+uint32_t view_find_name(const struct view *view, struct text name);
 
 /* The requests that pass --run and --request. */
 struct request_query view_query(const struct view *view);

@@ -56,8 +56,9 @@ static int survey(const struct request *request, void *context)
     for (size_t i = 0; i < causes->stretches.count; i++) {
         if (counts(causes, request, &causes->stretches.at[i]))
             *array_push(&causes->timings) = timing_of(request, &causes->stretches.at[i]);
-        else
-            causes->incomplete++;
+        else if (causes->incomplete++ < INCOMPLETE_KEPT)
+            causes->first_incomplete[causes->incomplete - 1] =
+                timing_of(request, &causes->stretches.at[i]);
     }
     if (causes->on_request)
         causes->on_request(&causes->graph, causes->context);
@@ -125,7 +126,7 @@ static void add_moments(struct moments *moments, double ns, double logarithm)
     moments->squares += logarithm * logarithm;
 }
 
-static bool add_example(struct tally *tally, struct text request)
+static bool add_example(struct tally *tally, struct text request, const struct timing *timing)
 {
     size_t place = EXAMPLES - 1;
 
@@ -134,7 +135,7 @@ static bool add_example(struct tally *tally, struct text request)
     free(tally->examples[place].request);
     for (; place > 0 && tally->examples[place - 1].ns < tally->pending_ns; place--)
         tally->examples[place] = tally->examples[place - 1];
-    tally->examples[place] = (struct example){tally->pending_ns, text_copy(request)};
+    tally->examples[place] = (struct example){tally->pending_ns, text_copy(request), timing};
     return place == 0;
 }
 
@@ -157,8 +158,9 @@ static void spread_path(struct causes *causes)
     }
 }
 
-static void tally_path(struct causes *causes, struct text request, enum cohort cohort)
+static void tally_path(struct causes *causes, struct text request, const struct timing *timing)
 {
+    enum cohort cohort = timing->cohort;
     const struct catalog *catalog = &causes->view->trace->catalog;
 
     spread_path(causes);
@@ -176,7 +178,7 @@ static void tally_path(struct causes *causes, struct text request, enum cohort c
                         tally->pending_ns == share->pending_ns ? logarithm : log(ns));
             tally->cohort_ns[cohort] += ns;
             tally->stalls += ns > causes->durations.p50;
-            if ((cohort == COHORT_SLOW && add_example(tally, request)) || !tally->thread)
+            if ((cohort == COHORT_SLOW && add_example(tally, request, timing)) || !tally->thread)
                 tally->thread = segment->thread;
         }
         share->pending_ns = tally->pending_ns = 0;
@@ -191,15 +193,15 @@ static int explain(const struct request *request, void *context)
         graph_build(&causes->graph, request);
     for (size_t i = 0; i < causes->stretches.count; i++) {
         const struct stretch *stretch = &causes->stretches.at[i];
-        enum cohort cohort;
+        const struct timing *timing;
 
         if (!counts(causes, request, stretch) || causes->next_timing == causes->timings.count)
             continue;
-        cohort = causes->timings.at[causes->next_timing++].cohort;
-        causes->cohort_sizes[cohort]++;
-        causes->cohort_ns[cohort] += (double)stretch_ns(stretch);
+        timing = &causes->timings.at[causes->next_timing++];
+        causes->cohort_sizes[timing->cohort]++;
+        causes->cohort_ns[timing->cohort] += (double)timing->duration_ns;
         path_find(&causes->path, &causes->graph, stretch, &causes->activity, &causes->parts);
-        tally_path(causes, request->name, cohort);
+        tally_path(causes, request->name, timing);
         if (is_subject(causes, request->id, stretch->number)) {
             causes->subject.path = causes->path;
             causes->path = (struct path){0};

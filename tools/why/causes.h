@@ -11,12 +11,21 @@ enum cohort {
 };
 
 enum {
-    EXAMPLES = 3
+    EXAMPLES = 3,
+    INCOMPLETE_KEPT = 20,
+};
+
+struct timing {
+    int64_t request; /* a row id */
+    int64_t start_ns, duration_ns;
+    uint32_t number;
+    enum cohort cohort;
 };
 
 struct example {
     int64_t ns;
     char *request;
+    const struct timing *timing;
 };
 
 /* Of one part in those requests that have it. Logarithms keep a rare stall from deciding much. */
@@ -40,13 +49,6 @@ struct share {
     int64_t pending_ns;
 };
 
-struct timing {
-    int64_t request; /* a row id */
-    int64_t start_ns, duration_ns;
-    uint32_t number;
-    enum cohort cohort;
-};
-
 /* The slowest occurrence of --request. */
 struct subject {
     struct timing timing;
@@ -66,6 +68,7 @@ struct causes {
 
     ARRAY(struct timing) timings; /* of complete requests, in the order of reading */
     size_t incomplete;
+    struct timing first_incomplete[INCOMPLETE_KEPT];
     size_t cohort_sizes[COHORTS];
     double cohort_ns[COHORTS];
     struct summary durations;

@@ -343,6 +343,8 @@ static const char *say_what_is_missing(const struct causes *causes)
         return "No request is complete, so there is nothing to explain.";
     if (causes->stretches.missed)
         return "No request has both events, in that order; `hoptrace timeline` shows what one has.";
+    if (trace->earliest_ns == HT_NO_VALUE && trace->spool == SPOOL_LIVE)
+        return "Nothing has been recorded yet.";
     if (trace->earliest_ns == HT_NO_VALUE)
         return "The trace is empty; record one with `hoptrace record -- COMMAND`, of a program "
                "that "

@@ -261,6 +261,21 @@ void graph_build(struct graph *graph, const struct request *request)
     link_covers(graph);
 }
 
+size_t graph_count_until(const struct graph *graph, int64_t time_ns)
+{
+    size_t low = 0;
+
+    for (size_t high = graph->points.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+
+        if (graph->points.at[middle].time_ns <= time_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 void graph_free(struct graph *graph)
 {
     array_free(&graph->points);

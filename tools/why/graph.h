@@ -70,6 +70,9 @@ void graph_place(struct graph *graph, const struct request *request);
 void graph_build(struct graph *graph, const struct request *request);
 void graph_free(struct graph *graph);
 
+/* How many points there are up to and including that time. */
+size_t graph_count_until(const struct graph *graph, int64_t time_ns);
+
 static inline bool point_is_span(const struct point *point)
 {
     return point->role >= POINT_SPAN_START;

@@ -100,6 +100,7 @@ static void take_value(struct gathering *gathering, const struct entry *entry)
     if (!number) {
         number = dictionary_add(&levels->numbers, entry->process, buffer_text(&gathering->key));
         *array_push(&levels->list) = (struct level){
+            .number = number - 1,
             .process = entry->process,
             .stage = text_copy(entry->stage),
             .name = text_copy(text_of(buffer_string(&gathering->key) + entry->stage.bytes + 1)),
@@ -113,12 +114,10 @@ static void take_value(struct gathering *gathering, const struct entry *entry)
         level->value = entry->value;
     }
     if (levels->on_value && view_wants_entry(gathering->view, entry))
-        levels->on_value(&(struct level){.process = level->process,
-                                         .stage = level->stage,
-                                         .name = level->name,
+        levels->on_value(&(struct level){.number = level->number,
                                          .time_ns = entry->time_ns,
                                          .value = entry->value},
-                         number - 1, levels->context);
+                         levels->context);
 }
 
 static void begin_key(struct gathering *gathering, struct text stage)

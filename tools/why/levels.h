@@ -9,6 +9,7 @@ struct weighing {
 };
 
 struct level {
+    size_t number; /* in the order of first values */
     uint32_t process;
     char *stage, *name;
     int64_t time_ns; /* of its latest value */
@@ -24,8 +25,8 @@ struct levels {
     struct dictionary numbers;
     size_t left_out; /* values of gauges past the limit on their number */
 
-    /* Sees every value. The number is the level's place until all are gathered. */
-    void (*on_value)(const struct level *level, size_t number, void *context);
+    /* Sees every value that passes the filters. */
+    void (*on_value)(const struct level *level, void *context);
     void *context;
 };
 

@@ -34,7 +34,7 @@ static int64_t add_part(struct part_list *parts, enum time_kind kind, uint32_t s
         dictionary_add(&parts->by_name, ((uint64_t)stage << 31 | src) * TIME_KINDS + kind, name);
 
     if (number > parts->list.count)
-        *array_push(&parts->list) = (struct part){kind, stage, src, false, text_copy(name)};
+        *array_push(&parts->list) = (struct part){kind, stage, src, 0, false, text_copy(name)};
     return number;
 }
 
@@ -61,11 +61,14 @@ static int64_t add_span_part(struct part_list *parts, const struct shape *shape)
 {
     const struct trace *trace = parts->view->trace;
     const char *name = trace_text(trace, shape->name).at;
+    int64_t number;
 
     buffer_add(&parts->name, text_of(name));
     if (shape->device)
         buffer_printf(&parts->name, " on %s", trace_text(trace, shape->device).at);
-    return add_part(parts, says_waiting(name) ? TIME_QUEUEING : TIME_WORK, shape->stage, 0);
+    number = add_part(parts, says_waiting(name) ? TIME_QUEUEING : TIME_WORK, shape->stage, 0);
+    parts->list.at[number - 1].device = shape->device;
+    return number;
 }
 
 static int64_t add_interval_part(struct part_list *parts, const struct lane *lane)

@@ -17,6 +17,7 @@ struct part {
     enum time_kind kind;
     uint32_t stage; /* a symbol; of a hop, where it arrives */
     uint32_t src;   /* of a transfer; else 0 */
+    uint32_t device;
     bool is_hop;
     char *name;
 };

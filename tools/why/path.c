@@ -205,25 +205,9 @@ static const struct point *step(struct walk *walk)
     return before;
 }
 
-/* How many points there are up to and including that time. */
-static size_t count_until(const struct graph *graph, int64_t time_ns)
-{
-    size_t low = 0;
-
-    for (size_t high = graph->points.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-
-        if (graph->points.at[middle].time_ns <= time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 static size_t find_end(const struct graph *graph, const struct bound *end)
 {
-    size_t last = count_until(graph, end->time_ns) - 1;
+    size_t last = graph_count_until(graph, end->time_ns) - 1;
 
     if (end->event)
         return graph->event_points.at[end->event - graph->request->events];
@@ -239,7 +223,7 @@ static size_t find_end(const struct graph *graph, const struct bound *end)
 void path_find(struct path *path, const struct graph *graph, const struct stretch *stretch,
                const struct activity *activity, struct part_list *parts)
 {
-    size_t first = count_until(graph, stretch->occurrence->start_ns - 1);
+    size_t first = graph_count_until(graph, stretch->occurrence->start_ns - 1);
     struct walk walk = {.graph = graph,
                         .activity = activity,
                         .parts = parts,
