@@ -45,15 +45,16 @@ class Request:
         return self.events
 
 
-def write_events(folder, count):
-    rng = random.Random(7)
+def write_events(folder, count, part=0):
+    """Each part has other requests than the one before, and follows it in time."""
+    rng = random.Random(7 + part)
     folder.mkdir()
     with contextlib.ExitStack() as stack:
         files = {
             stage: stack.enter_context((folder / f"events_{stage}_{pid}.jsonl").open("w"))
             for stage, pid in PIDS.items()
         }
-        start_ns = 1_800_000_000 * 10**9
+        start_ns = 1_800_000_000 * 10**9 + part * count * 72_000
         while count > 0:
             start_ns += rng.randrange(4_000_000)
             request_id = f"req-{rng.randbytes(8).hex()}"

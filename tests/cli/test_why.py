@@ -126,6 +126,19 @@ def test_a_hop_is_queueing_only_while_its_receiver_is_busy():
     assert path(idle)[0] == (23, "transfer", "a", "payload")
 
 
+@pytest.mark.parametrize(
+    ("received_ms", "kind"),
+    [(lambda n, rng: 1 + 5 * n, "queueing"), (lambda n, rng: n + rng.uniform(1, 99), "transfer")],
+)
+def test_a_backlog_needs_no_spans_but_a_link_that_varies_is_none(received_ms, kind):
+    rng = random.Random(1)
+    events = [
+        line for n in range(200) for line in hop("a", "b", n, received_ms(n, rng), request=f"r{n}")
+    ]
+    largest = view("why", write_events(events))[0]
+    assert (largest["kind"], largest["share"] > 0.95) == (kind, True)
+
+
 def test_waiting_for_a_turn_or_for_a_batch_is_queueing():
     events = [
         work("step", 0, 5, "a"),

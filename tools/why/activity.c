@@ -3,6 +3,8 @@
 
 enum {
     SPELLS_MAX = 6 << 20,
+    RECEIPTS_MAX = 1 << 20,
+    OVERTAKEN_ONE_IN = 10,
     FIRST_GRAIN_NS = 10000,
 };
 
@@ -111,6 +113,68 @@ static void take_points(struct activity *activity, const struct graph *graph)
     }
 }
 
+static bool was_waiting(const struct activity *activity, const struct receipt *before,
+                        const struct receipt *receipt)
+{
+    return receipt->sent_ns + activity_floor_ns(activity, receipt->route) < before->received_ns;
+}
+
+/* Senders stamp and send in two steps, so a small lead proves nothing. */
+static bool was_overtaken(const struct receipt *before, const struct receipt *receipt)
+{
+    return before->sent_ns - receipt->sent_ns > (receipt->received_ns - receipt->sent_ns) / 10;
+}
+
+/* A thread whose next input was already due when it took the last was not idle between the two,
+ * whatever it recorded. Inputs that overtake each other show a link that varies, and no queue. */
+static void find_backlog(struct activity *activity, uint32_t thread, struct order *order)
+{
+    const struct receipt *receipts = activity->threads.at[thread].receipts.at;
+    size_t waiting = 0, overtaken = 0;
+
+    order->count = 0;
+    for (size_t i = 0; i < activity->threads.at[thread].receipts.count; i++)
+        order_add(order, receipts[i].received_ns, (int64_t)i);
+    order_sort(order);
+    for (int round = 0; round < 2 && overtaken * OVERTAKEN_ONE_IN <= waiting; round++) {
+        for (size_t i = 1; i < order->count; i++) {
+            const struct receipt *before = &receipts[order->at[i - 1].row];
+            const struct receipt *receipt = &receipts[order->at[i].row];
+
+            if (!was_waiting(activity, before, receipt))
+                continue;
+            waiting++;
+            if (was_overtaken(before, receipt))
+                overtaken++;
+            else if (round)
+                add_spell(activity, thread, BUSY_OCCUPIED, before->received_ns,
+                          receipt->received_ns);
+        }
+    }
+    array_free(&activity->threads.at[thread].receipts);
+}
+
+static void find_backlogs(struct activity *activity)
+{
+    CLEANUP(order_free) struct order order = {0};
+
+    for (uint32_t thread = 0; thread < activity->threads.count; thread++)
+        find_backlog(activity, thread, &order);
+    activity->receipts = 0;
+}
+
+static void take_hop(struct activity *activity, const struct pair *hop)
+{
+    int64_t floor = hop->second->time_ns - hop->first->time_ns + 1;
+
+    array_extend(&activity->floors, (size_t)hop->kind + 1);
+    if (floor > 0 && (!activity->floors.at[hop->kind] || floor < activity->floors.at[hop->kind]))
+        activity->floors.at[hop->kind] = floor;
+    *array_push(&activity->threads.at[hop->second->thread].receipts) =
+        (struct receipt){hop->first->time_ns, hop->second->time_ns, hop->kind};
+    activity->receipts++;
+}
+
 void activity_take(struct activity *activity, const struct graph *graph)
 {
     array_extend(&activity->threads, graph->view->trace->catalog.threads.count);
@@ -124,20 +188,17 @@ void activity_take(struct activity *activity, const struct graph *graph)
                       pair->second->time_ns);
     }
     for (size_t i = 0; i < graph->hops->count; i++) {
-        const struct pair *hop = &graph->hops->at[i];
-        int64_t floor =
-            hop->first && hop->second ? hop->second->time_ns - hop->first->time_ns + 1 : 0;
-
-        array_extend(&activity->floors, (size_t)hop->kind + 1);
-        if (floor > 0 &&
-            (!activity->floors.at[hop->kind] || floor < activity->floors.at[hop->kind]))
-            activity->floors.at[hop->kind] = floor;
+        if (graph->hops->at[i].first && graph->hops->at[i].second)
+            take_hop(activity, &graph->hops->at[i]);
     }
+    if (activity->receipts > RECEIPTS_MAX)
+        find_backlogs(activity);
     make_room(activity);
 }
 
 void activity_finish(struct activity *activity)
 {
+    find_backlogs(activity);
     compact_all(activity);
     for (size_t i = 0; i < activity->threads.count; i++) {
         for (enum busyness busyness = 0; busyness < BUSYNESSES; busyness++) {
@@ -203,6 +264,7 @@ void activity_free(struct activity *activity)
     for (size_t i = 0; i < activity->threads.count; i++) {
         for (enum busyness busyness = 0; busyness < BUSYNESSES; busyness++)
             array_free(&activity->threads.at[i].spells[busyness]);
+        array_free(&activity->threads.at[i].receipts);
     }
     array_free(&activity->threads);
     array_free(&activity->floors);

@@ -5,7 +5,7 @@
 
 enum busyness {
     BUSY_WORKING,  /* in a span, or between an X_start and its X_end */
-    BUSY_OCCUPIED, /* or anywhere else on the way from one input to waiting for the next */
+    BUSY_OCCUPIED, /* or anywhere on the way from an input to waiting for the next */
     BUSYNESSES,
 };
 
@@ -14,7 +14,13 @@ struct spell {
     int64_t busy_ns; /* within it; once finished, up to its end */
 };
 
+struct receipt {
+    int64_t sent_ns, received_ns;
+    uint32_t route;
+};
+
 struct thread_activity {
+    ARRAY(struct receipt) receipts; /* that are yet to be looked through for a backlog */
     ARRAY(struct spell) spells[BUSYNESSES];
     int64_t request;     /* of its latest point */
     uint32_t last_point; /* in that request */
@@ -24,7 +30,7 @@ struct thread_activity {
 struct activity {
     ARRAY(struct thread_activity) threads;
     ARRAY(int64_t) floors; /* by route: its shortest hop, plus one */
-    size_t spells;
+    size_t spells, receipts;
     int64_t grain_ns; /* spells that are closer are joined; 0 until there are too many */
 };
 
