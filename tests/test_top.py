@@ -1,6 +1,7 @@
 """`top` runs in tmux, on a socket of its own, and is judged by what the screen shows."""
 
 import os
+import random
 import re
 import select
 import shlex
@@ -14,6 +15,7 @@ import pytest
 from product import (
     HOPTRACE,
     PATIENCE_S,
+    START_NS,
     cli,
     event,
     leak_checked,
@@ -87,7 +89,8 @@ def terminal():
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         terminal = Terminal(f"{folder}/socket")
         yield terminal
-        terminal.tmux("kill-server")
+        # LeakSanitizer can hang in a process that is hung up on. The server ends with its pane.
+        os.killpg(int(terminal.tmux("display", "-p", "#{pane_pid}")), signal.SIGKILL)
 
 
 @pytest.fixture
@@ -162,11 +165,37 @@ def test_only_the_window_counts_and_a_flood_is_sampled(monkeypatch):
     assert cells(once("--window=1m"), "a +flood")[5] == "900 ms"
 
 
+def test_times_may_start_at_zero():
+    imported(span("s", 1000 * n - START_NS / 1e6, 0, id=n + 1) for n in range(9))
+    assert re.search(r"^a +s +1\.12 ", once(), re.MULTILINE)
+
+
+def test_every_open_span_is_found_among_finished_ones():
+    rng = random.Random(3)
+    ids = rng.sample(range(1, 3000), 2000)
+    open_ids = {*rng.sample(ids, 300), min(ids), max(ids)}
+    imported(
+        span("hung", 0, None, id=n, pid=n) if n in open_ids else span("done", 0, 1, id=n, pid=5000)
+        for n in ids
+    )
+    assert {int(pid) for pid in re.findall(r"(\d+) +\S+ .s +hung ", once())} == open_ids
+
+
+def test_too_many_names_are_owned_up_to(terminal):
+    imported(span(f"s{n}", 0, 1, id=n + 1) for n in range(9000))
+    assert len(re.findall(r"^a +s\d+ ", once(), re.MULTILINE)) == 8192
+    terminal.start("trace.db")
+    terminal.shows("only the first 8,192 names are shown")
+    terminal.press("Space", "Space", "q")
+    terminal.ends_in_order()
+
+
 def test_what_is_no_trace_is_refused():
     assert "No such file" in cli("top", "missing.db", status=1).stderr
     assert "hoptrace import" in cli("top", write_events([event("e", 0)]), status=1).stderr
     assert "give one trace" in cli("top", status=2).stderr
     assert "at least 10ms" in cli("top", "trace.db", "--interval=1ms", status=2).stderr
+    assert "100ms to 7d" in cli("top", "trace.db", "--window=8d", status=2).stderr
     cli("record", "--", "true")
     assert "No worker has recorded anything yet" in once()
 
@@ -260,6 +289,15 @@ def test_a_pair_counts_once_however_its_events_arrive(terminal, collect, obedien
     terminal.shows(r"x_start->x_end .* 20\.0 ms +29\.0 ms +30\.0 ms")
 
 
+def test_when_a_quiet_collector_ends_its_last_rows_return(terminal, collect, obedient):
+    collector = collect()
+    obedient().ask("hoptrace.add_span('old', time.time_ns() - 60 * 10**9, 10**6)")
+    terminal.start("trace.db")
+    terminal.shows(" 1 stored", without="SPANS")
+    collector.finish(signal.SIGTERM)
+    terminal.shows("finished", r"^worker +old .* 1\.00 ms")
+
+
 def test_drops_and_a_killed_collector_show(terminal, collect, worker):
     collector = collect("--shm-budget=1M")
     obeying = worker()
@@ -296,7 +334,7 @@ def test_keys_and_any_size(terminal):
 
     for width, height in ((1, 1), (7, 3), (200, 2), (40, 12)):
         terminal.resize(width, height)
-    terminal.shows(r"\Atrace.db  finished", r"^q quit.*\n\Z", "WORKERS")
+    terminal.shows(r"\Atrace.db  finished", r"^q quit.*\n\Z", r"s59 +1 +60\.0 ms$")
     terminal.resize(160, 100)
     terminal.shows(r"^q quit.*\n\Z", "s00", "s59", "busy$")
     terminal.press("C-c")
@@ -317,6 +355,11 @@ def test_hostile_names_stay_text(terminal):
     assert "owned" not in terminal.tmux("display", "-p", "#{pane_title}")
     assert not re.search("[\x00-\x09\x0b-\x1f\u202e]", once())
 
+
+@pytest.mark.parametrize("before", ["", "trap '' HUP;"])
+def test_it_ends_with_its_terminal(terminal, before):
+    terminal.start("trace.db", before=f"{before} ASAN_OPTIONS=detect_leaks=0")
+    terminal.shows("waiting")
     ended = os.pidfd_open(terminal.pid)
     terminal.tmux("new", "-d", "cat", ";", "kill-session", "-t", "0")
     assert select.select([ended], [], [], PATIENCE_S)[0]

@@ -25,7 +25,7 @@ def top(folder, options):
     trace = folder / "watched.db"
     with collector(trace, "--on-full=wait") as (collecting, environment):
         run(BUILD / "tests/worker", "spans", RECORDS, env=environment)
-        while totals(trace)["spans"] < RECORDS:
+        while f"{RECORDS:,} stored" not in run(HOPTRACE, "top", trace, "--window=1s").output:
             time.sleep(0.5)
         time.sleep(12)
         first = run(HOPTRACE, "top", trace, "--once")

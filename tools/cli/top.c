@@ -12,6 +12,8 @@
 
 #define DEFAULT_INTERVAL_NS HT_SECOND
 #define INTERVAL_MIN_NS (10 * HT_MS)
+#define WINDOW_MIN_NS (100 * HT_MS)
+#define WINDOW_MAX_NS (HT_SECOND * 7 * 86400)
 
 enum {
     FILTER_MAX_BYTES = 200
@@ -33,8 +35,9 @@ static void edit_filter(struct outlook *outlook, int key)
     struct buffer *filter = &outlook->filter;
 
     if (key == SCREEN_BACKSPACE) {
-        while (filter->count && (filter->at[--filter->count] & 0xc0) == 0x80)
-            continue;
+        while (filter->count && (filter->at[filter->count - 1] & 0xc0) == 0x80)
+            filter->count--;
+        filter->count -= filter->count > 0;
     } else if (key >= ' ' && key <= 0xff && filter->count < FILTER_MAX_BYTES) {
         buffer_add_byte(filter, (char)key);
     } else if (key == SCREEN_ESCAPE) {
@@ -187,8 +190,10 @@ static bool can_watch(const struct output *output)
 int command_top(struct arguments *arguments)
 {
     int64_t interval_ns = arguments->interval_ns ? arguments->interval_ns : DEFAULT_INTERVAL_NS;
-    struct top top = {.monitor = {arguments->operands[0], arguments->view,
-                                  arguments->window_ns ? arguments->window_ns : windows_ns[0]},
+    int64_t window_ns = arguments->window_ns ? arguments->window_ns : windows_ns[0];
+    struct top top = {.monitor = {.path = arguments->operands[0],
+                                  .options = arguments->view,
+                                  .window_ns = window_ns},
                       .outlook.panel = PANELS,
                       .by = arguments->view.by ? arguments->view.by : "pid"};
     struct output output;
@@ -199,6 +204,8 @@ int command_top(struct arguments *arguments)
         return usage_error(arguments->command, "give one trace");
     if (interval_ns < INTERVAL_MIN_NS)
         return usage_error(arguments->command, "--interval must be at least 10ms");
+    if (window_ns < WINDOW_MIN_NS || window_ns > WINDOW_MAX_NS)
+        return usage_error(arguments->command, "--window must be from 100ms to 7d");
     output_open(&output, NULL, FORMAT_TABLE);
     top.frame.has_unicode = output.has_unicode;
     is_watching = !arguments->is_once && can_watch(&output);

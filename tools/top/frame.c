@@ -9,6 +9,7 @@ enum {
     GAP = 2,
     ELLIPSIS_WIDTH = 3,
     NAME_WIDTH_MAX = 80,
+    SPARE_WITH_PAIN = 2, /* rather than lose such a column, names are cut to half their least */
 };
 
 void frame_clear(struct frame *frame)
@@ -117,13 +118,14 @@ static size_t total_width(const struct grid *grid)
 }
 
 /* Takes a character from the name that has most to spare. */
-static bool narrow_a_name(struct grid *grid, bool is_desperate)
+static bool narrow_a_name(struct grid *grid, int spare)
 {
+    size_t divisor = spare == 0 ? 4 : spare <= SPARE_WITH_PAIN ? 2 : 1;
     size_t chosen = 0;
     size_t most = 0;
 
     for (size_t i = 0; i < GRID_COLUMNS; i++) {
-        size_t least = grid->columns[i].least / (is_desperate && i ? 2 : 1);
+        size_t least = grid->columns[i].least / (i ? divisor : 1); /* the first has the titles */
 
         if (!grid->columns[i].is_right && least && grid->widths[i] > least + most) {
             most = grid->widths[i] - least;
@@ -144,7 +146,7 @@ void grid_fit(struct grid *grid, size_t width)
     for (int spare = GRID_COLUMNS; spare >= 0; spare--) {
         for (size_t i = 0; i < GRID_COLUMNS; i++)
             grid->widths[i] = grid->columns[i].spare > spare ? 0 : natural[i];
-        while (total_width(grid) > width && narrow_a_name(grid, spare == 0))
+        while (total_width(grid) > width && narrow_a_name(grid, spare))
             continue;
         if (total_width(grid) <= width)
             return;

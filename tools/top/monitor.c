@@ -7,7 +7,7 @@
 
 #include "proto/clock.h"
 #include "storage/failure.h"
-#include "tools/metrics/levels.h"
+#include "tools/metrics/gauges.h"
 
 enum {
     BEHIND_BYTES = 4 << 20,
@@ -206,7 +206,7 @@ static void take_notes(struct monitor *monitor, const struct trace *trace)
                       grouped(SERIES_MAX).text);
 }
 
-static int read_rows(struct reading *reading, struct trace *trace)
+static int read_rows(struct reading *reading, struct trace *trace, int64_t now_ns)
 {
     struct monitor *monitor = reading->monitor;
     struct cursor *cursor = &monitor->cursor;
@@ -214,8 +214,7 @@ static int read_rows(struct reading *reading, struct trace *trace)
     struct position levels;
     int error;
 
-    cursor_skip(cursor, trace,
-                series_set_slide(&monitor->series, present_ns(trace, monitor->status)));
+    cursor_skip(cursor, trace, series_set_slide(&monitor->series, now_ns));
     levels = cursor->seen;
     levels.gauge =
         levels.gauge - OLD_GAUGE_ROWS > seen_gauge ? levels.gauge - OLD_GAUGE_ROWS : seen_gauge;
@@ -223,7 +222,7 @@ static int read_rows(struct reading *reading, struct trace *trace)
     if (!error && monitor->workers.open.list.count)
         error = cursor_note_loose_rows(cursor, trace, monitor->workers.heard_ns.at);
     if (!error)
-        error = levels_scan(&reading->view, levels, take_level, reading);
+        error = gauges_scan(&reading->view, levels, take_level, reading);
     if (!error)
         error = cursor_advance(cursor, trace, 0,
                                &(struct cursor_visit){take_request, needs_more, take_span, reading,
@@ -239,22 +238,26 @@ static void stay_quiet(const char *message)
 static int read_snapshot(struct monitor *monitor, struct trace *trace)
 {
     struct reading reading = {.monitor = monitor, .has_hosts = trace_has_several_hosts(trace)};
-    int64_t start_ns = trace->earliest_ns;
+    enum trace_status status = status_of(trace);
+    int64_t now_ns = present_ns(trace, status);
     int error;
 
-    if (cursor_meet(&monitor->cursor, trace)) {
+    if (status == TRACE_BEHIND && now_ns < monitor->series.now_ns)
+        now_ns = monitor->series.now_ns;
+    /* The present steps back when a writer ends, to rows that the window has passed. */
+    if (cursor_meet(&monitor->cursor, trace) || now_ns < monitor->series.now_ns) {
         monitor_free(monitor);
         cursor_meet(&monitor->cursor, trace);
     }
     monitor->cursor.is_eager = true;
     monitor->series.window_ns = monitor->window_ns;
-    monitor->status = status_of(trace);
+    monitor->status = status;
     monitor->options.filter = (struct query_filter){.since_ns = INT64_MIN, .until_ns = INT64_MAX};
     monitor->options.warn = stay_quiet; /* a label that no process has yet may still come */
     view_init(&reading.view, trace, &monitor->options, NULL);
-    error = read_rows(&reading, trace);
+    error = read_rows(&reading, trace, now_ns);
     if (!error) {
-        series_set_sum_up(&monitor->series, start_ns);
+        series_set_sum_up(&monitor->series, trace->earliest_ns);
         workers_end(&monitor->workers, &reading.view, &monitor->series);
         take_notes(monitor, trace);
     }

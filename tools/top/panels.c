@@ -11,8 +11,8 @@ static const struct grid_column worker_columns[GRID_COLUMNS] = {
 };
 
 static const struct grid_column series_columns[GRID_COLUMNS] = {
-    {false, 16, 0}, {false, 26, 0}, {false, 12, 0}, {true, 6, 0},  {false, 0, 4},
-    {true, 7, 0},   {true, 7, 0},   {true, 7, 1},   {false, 0, 3}, {true, 6, 2},
+    {false, 16, 0}, {false, 26, 0}, {false, 12, 0}, {true, 6, 2},  {false, 0, 6},
+    {true, 7, 0},   {true, 7, 1},   {true, 7, 3},   {false, 0, 5}, {true, 6, 4},
 };
 
 #define LATENCY_HEADINGS "per s", "", "p50", "p95", "max", "", "busy"
@@ -331,6 +331,8 @@ void panels_draw(const struct monitor *monitor, struct outlook *outlook, struct 
                      buffer_string(&outlook->filter));
     else if (outlook->panel != PANELS)
         frame_printf(frame, STYLE_FAINT, "%s: none so far.", headings[outlook->panel][0]);
+    else if (monitor->totals.processes)
+        frame_add(frame, STYLE_FAINT, TEXT("The window has no spans, intervals, hops or gauges."));
     else
         frame_add(frame, STYLE_FAINT, TEXT("No worker has recorded anything yet."));
     frame_end_line(frame);

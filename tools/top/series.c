@@ -24,7 +24,8 @@ static int64_t first_slot(const struct series_set *set)
 
 static struct slot *slot_of(struct series *series, int64_t number)
 {
-    struct slot *slot = &series->slots[(uint64_t)number % COUNT_OF(series->slots)];
+    int64_t count = COUNT_OF(series->slots);
+    struct slot *slot = &series->slots[(number % count + count) % count];
 
     if (slot->number != number || !slot->count)
         *slot = (struct slot){.number = number, .least = NAN, .most = NAN};

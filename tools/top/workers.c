@@ -129,8 +129,8 @@ struct roll_call {
     struct workers *workers;
     const struct view *view;
     struct series_set *series;
-    ARRAY(int64_t) dropped; /* by process */
-    ARRAY(bool) is_listed;  /* likewise */
+    int64_t *dropped; /* by process */
+    bool *is_listed;  /* likewise */
     bool has_hosts;
 };
 
@@ -182,10 +182,10 @@ static struct worker *enlist(struct roll_call *call, const struct process *proce
                                           : 0,
         .rate =
             rate && fate == FATE_RUNNING ? *dictionary_value(&workers->rates, rate) : HT_NO_VALUE,
-        .dropped = call->dropped.at[number],
+        .dropped = call->dropped[number],
         .is_news = state == WORKER_STUCK ||
                    (state == WORKER_DIED && until_ns > call->series->now_ns - NEWS_NS)};
-    call->is_listed.at[number] = true;
+    call->is_listed[number] = true;
     return worker;
 }
 
@@ -284,7 +284,7 @@ static void list_process(struct roll_call *call, const struct process *process)
 
     worker->stage = buffer_keep(texts, process->last.stage);
     worker->request = buffer_keep(texts, process->last.request);
-    worker->where = buffer_keep(texts, name.at ? TEXT("after ") : NO_TEXT);
+    worker->where = buffer_keep(texts, name.bytes ? TEXT("after ") : NO_TEXT);
     worker->where.bytes += buffer_keep(texts, name).bytes;
 }
 
@@ -316,11 +316,11 @@ void workers_end(struct workers *workers, const struct view *view, struct series
     struct roll_call call = {workers, view, series, .has_hosts = trace_has_several_hosts(trace)};
 
     count_records(workers, trace);
-    array_extend(&call.dropped, trace->processes.count);
-    array_extend(&call.is_listed, trace->processes.count);
+    call.dropped = allocate_zeroed(trace->processes.count * sizeof(*call.dropped));
+    call.is_listed = allocate_zeroed(trace->processes.count * sizeof(*call.is_listed));
     for (size_t i = 0; i < trace->losses.count; i++) {
         if (trace->losses.at[i].is_drop)
-            loss_add_to(&trace->losses.at[i], &call.dropped.at[trace->losses.at[i].process]);
+            loss_add_to(&trace->losses.at[i], &call.dropped[trace->losses.at[i].process]);
     }
     workers->list.count = workers->texts.count = 0;
     workers->running = 0;
@@ -331,12 +331,12 @@ void workers_end(struct workers *workers, const struct view *view, struct series
         if (!is_current(&call, process))
             continue;
         workers->running += fate_of(trace, process) == FATE_RUNNING;
-        if (!call.is_listed.at[i])
+        if (!call.is_listed[i] && (process->last.name.at || process->serial != HT_NO_VALUE))
             list_process(&call, process);
     }
     array_sort(&workers->list, compare_workers);
-    array_free(&call.dropped);
-    array_free(&call.is_listed);
+    free(call.dropped);
+    free(call.is_listed);
 }
 
 void workers_free(struct workers *workers)

@@ -8,7 +8,7 @@
 #include "storage/json.h"
 #include "tools/formats/perfetto/lanes.h"
 #include "tools/formats/perfetto/tracks.h"
-#include "tools/metrics/levels.h"
+#include "tools/metrics/gauges.h"
 #include "tools/views/totals.h"
 
 enum {
@@ -306,7 +306,7 @@ static int write_all(struct exporter *exporter)
     if (!error && !query.name.at)
         error = scan_loose_events(view->trace, write_loose_mark, exporter);
     if (!error)
-        error = levels_scan(view, (struct position){0}, write_level, exporter);
+        error = gauges_scan(view, (struct position){0}, write_level, exporter);
     if (!error) {
         progress_update(view->options->progress, "sorting spans", 0, 0);
         error = scan_spans_by_start(view->trace, query.name, write_span, exporter);

@@ -1,12 +1,12 @@
 /* Names gauges by their device, and turns pool marks into gauges. */
-#include "tools/metrics/levels.h"
+#include "tools/metrics/gauges.h"
 
 #include <math.h>
 
 #include "storage/json.h"
 #include "tools/metrics/pools.h"
 
-struct level_scan {
+struct gauge_scan {
     const struct view *view;
     entry_visitor *visit;
     void *context;
@@ -18,7 +18,7 @@ struct level_scan {
 
 static int take_gauge(struct entry *entry, void *context)
 {
-    struct level_scan *scan = context;
+    struct gauge_scan *scan = context;
     struct text request = scan->view->options->filter.request;
     struct text device =
         json_as_text(json_member(entry->metadata, TEXT("device")), &scan->observer.scratch);
@@ -41,7 +41,7 @@ static void take_snapshot(const struct scheduler *scheduler, void *context)
                                          {"tp", TRAIT_TP_RANK},
                                          {"pp", TRAIT_PP_RANK},
                                          {"dp", TRAIT_DP_RANK}};
-    struct level_scan *scan = context;
+    struct gauge_scan *scan = context;
     const struct dictionary *symbols = &scan->view->trace->catalog.symbols;
     uint32_t stage = dictionary_find(symbols, 0, text_of(scheduler->traits[TRAIT_STAGE]));
 
@@ -69,16 +69,16 @@ static void take_snapshot(const struct scheduler *scheduler, void *context)
 
 static int take_pool(struct entry *mark, void *context)
 {
-    struct level_scan *scan = context;
+    struct gauge_scan *scan = context;
 
     if (view_wants_entry(scan->view, mark))
         schedulers_take(&scan->schedulers, &scan->observer, mark);
     return scan->result;
 }
 
-int levels_scan(const struct view *view, struct position after, entry_visitor *visit, void *context)
+int gauges_scan(const struct view *view, struct position after, entry_visitor *visit, void *context)
 {
-    struct level_scan scan = {.view = view,
+    struct gauge_scan scan = {.view = view,
                               .visit = visit,
                               .context = context,
                               .observer.trace = view->trace,

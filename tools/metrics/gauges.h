@@ -7,5 +7,5 @@
 
 /* Gives those stored after the position, and wanted by the view, as gauges. Their names say which
  * device or rank they are of. */
-int levels_scan(const struct view *view, struct position after, entry_visitor *visit,
+int gauges_scan(const struct view *view, struct position after, entry_visitor *visit,
                 void *context);
