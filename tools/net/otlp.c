@@ -76,6 +76,8 @@ static int read_step(struct shipper *shipper)
         return error;
     meet(shipper, trace);
     view_init(&view, trace, shipper->shipment->view, NULL);
+    if (!shipper->has_read)
+        sweep_tell_omissions(&view, shipper->shipment->say);
     error =
         sweep_advance(&shipper->sweep, &(struct sweep_step){&view, &shipper->bundle,
                                                             &shipper->given, STEP_BYTES, false});

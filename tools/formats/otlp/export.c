@@ -31,22 +31,6 @@ static int write_bundle(struct bundle *bundle, struct output *output, bool is_bi
     return error;
 }
 
-static void warn_of_omissions(const struct view *view)
-{
-    const struct trace *trace = view->trace;
-    int64_t events = trace_events_without_request(view->trace, view->run);
-    int64_t gauges = 0;
-
-    for (size_t i = 1; i < trace->processes.count; i++) {
-        if (view_wants_process(view, &trace->processes.at[i]))
-            gauges += trace->processes.at[i].gauges;
-    }
-    if ((events || gauges) && !view->options->filter.request.at)
-        view_warn(view, "OTLP traces have no place for %s gauge %s and %s %s without a request",
-                  grouped(gauges).text, plural(gauges, "value", "values"), grouped(events).text,
-                  plural(events, "mark", "marks"));
-}
-
 static int export(struct view *view, bool is_binary)
 {
     CLEANUP(given_resource_free) struct given_resource given = {0};
@@ -65,7 +49,7 @@ static int export(struct view *view, bool is_binary)
     }
     if (!error) {
         sweep_warn_of_traceparents(&sweep, view->options);
-        warn_of_omissions(view);
+        sweep_tell_omissions(view, view->options->warn);
     }
     return error;
 }

@@ -50,6 +50,7 @@ static void note_turn(struct part *part, uint32_t number)
 
         part->spans.at[i] = (struct span_note){.age = age, .turn = number};
         part->has_running_span |= is_running;
+        part->latest_ns = span_end_ns(span) > part->latest_ns ? span_end_ns(span) : part->latest_ns;
         part->is_growing |= age == AGE_LATER && !is_running;
         note_row(part, top, age, span->shape, span->start_ns);
     }
@@ -62,6 +63,8 @@ void part_begin(struct part *part, const struct request *request, const struct w
     part->from = from;
     part->to = to;
     part->oldest_new_ns = INT64_MAX;
+    part->latest_ns =
+        request->event_count ? request->events[request->event_count - 1].time_ns : INT64_MIN;
     part->is_growing = part->has_running_span = false;
     outline_draw(&part->outline, part->encoder, request);
     part->events.count = part->spans.count = part->tops.count = 0;

@@ -50,6 +50,7 @@ struct part {
     const struct watermark *from, *to;
     struct outline outline;
     int64_t oldest_new_ns; /* INT64_MAX if nothing is new */
+    int64_t latest_ns;     /* when it was last heard from */
     bool is_growing;       /* it has rows after `to`, other than open spans */
     bool has_running_span;
 

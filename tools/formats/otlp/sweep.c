@@ -69,21 +69,36 @@ static bool has_open_interval(const struct round *round, const struct request *r
     return false;
 }
 
-static bool is_over(const struct round *round, const struct turn *last)
+/* How long the request must be quiet to count as over. */
+static int64_t patience_ns(const struct round *round, const struct turn *last)
 {
     const struct part *part = &round->part;
-    int64_t quiet_ns = round->now_ns - last->occurrence.end_ns;
 
-    if (round->step->is_final || part->is_growing || !round->backlog.is_live)
-        return !part->is_growing;
     /* Stamps that a program has put in the future say nothing of when it was last heard from. */
-    if (quiet_ns >= EXPECTED_NS || quiet_ns < -HOLD_NS)
-        return true;
-    if (part->has_running_span || last->response)
-        return !part->has_running_span && quiet_ns >= ANSWERED_NS;
+    if (round->step->is_final || !round->backlog.is_live ||
+        part->latest_ns > round->now_ns + HOLD_NS)
+        return 0;
+    if (part->has_running_span)
+        return EXPECTED_NS;
+    if (last->response)
+        return ANSWERED_NS;
     if (last->admission && backlog_is_running(&round->backlog, last->admission->thread))
-        return false;
-    return quiet_ns >= QUIET_NS && !has_open_interval(round, part->request);
+        return EXPECTED_NS;
+    return has_open_interval(round, part->request) ? EXPECTED_NS : QUIET_NS;
+}
+
+/* One that may end at any time is read less often the older and longer it is. */
+static int64_t next_look_ns(const struct round *round, const struct turn *last, int64_t patience)
+{
+    const struct request *request = round->part.request;
+    int64_t rows = (int64_t)(request->event_count + request->span_count);
+    int64_t look_ns = round->now_ns + least(rows * LOOK_NS_PER_ROW, round->hold_ns / 4);
+    int64_t over_ns =
+        least(round->part.latest_ns, round->now_ns) + least(patience, round->hold_ns / 2);
+
+    if (patience == EXPECTED_NS)
+        return look_ns + least(round->now_ns / 8 - last->occurrence.start_ns / 8, HT_SECOND);
+    return over_ns > look_ns ? over_ns : look_ns;
 }
 
 static int take_request(const struct request *request, void *context)
@@ -95,25 +110,26 @@ static int take_request(const struct request *request, void *context)
     struct held_request held =
         known ? *known : (struct held_request){request->id, .from = sweep->from};
     const struct turn *last;
+    int64_t patience;
+    bool has_news;
     bool closes;
 
     part_begin(part, request, &held.from, &sweep->to);
     last = &part->outline.turns.at[part->outline.turns.count - 1];
-    closes = is_over(round, last);
+    patience = patience_ns(round, last);
+    has_news = part->oldest_new_ns != INT64_MAX;
+    closes = !part->is_growing && (!patience || round->now_ns - patience >= part->latest_ns);
     if (closes || part->oldest_new_ns <= round->now_ns - round->hold_ns) {
-        if (part->oldest_new_ns != INT64_MAX || held.owes_top)
+        if (has_news || held.owes_top)
             held.owes_top = part_write(part, closes, held.owes_top);
-        part->oldest_new_ns = INT64_MAX;
+        has_news = false;
     }
-    if (part->oldest_new_ns == INT64_MAX)
+    if (!has_news)
         held.from = sweep->to;
-    /* An old or long request is read less often, so that waiting for it costs little. */
-    held.look_ns = round->now_ns +
-                   least((round->now_ns - last->occurrence.start_ns) / 8, HT_SECOND) +
-                   least((int64_t)(request->event_count + request->span_count) * LOOK_NS_PER_ROW,
-                         round->hold_ns / 4);
-    if (part->oldest_new_ns != INT64_MAX || held.owes_top)
+    if (has_news || held.owes_top) {
+        held.look_ns = next_look_ns(round, last, patience);
         *array_push(&round->still_held) = held;
+    }
     round->last_request = request->id;
     return has_enough(round) && !round->step->view->options->filter.request.at ? PAUSE : 0;
 }
@@ -318,6 +334,24 @@ void sweep_warn_of_traceparents(struct sweep *sweep, const struct view_options *
     if (count)
         options->warn(buffer_string(&message));
     sweep->bad_traceparents = 0;
+}
+
+void sweep_tell_omissions(const struct view *view, void (*hear)(const char *message))
+{
+    CLEANUP(buffer_free) struct buffer message = {0};
+    const struct trace *trace = view->trace;
+    int64_t events = trace_events_without_request(view->trace, view->run);
+    int64_t gauges = 0;
+
+    for (size_t i = 1; i < trace->processes.count; i++) {
+        if (view_wants_process(view, &trace->processes.at[i]))
+            gauges += trace->processes.at[i].gauges;
+    }
+    buffer_printf(&message, "OTLP traces have no place for %s gauge %s and %s %s without a request",
+                  grouped(gauges).text, plural(gauges, "value", "values"), grouped(events).text,
+                  plural(events, "mark", "marks"));
+    if ((events || gauges) && !view->options->filter.request.at)
+        hear(buffer_string(&message));
 }
 
 void sweep_free(struct sweep *sweep)

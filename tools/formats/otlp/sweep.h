@@ -50,4 +50,7 @@ void sweep_show_progress(const struct sweep *sweep, const struct progress *progr
 
 /* Says how many there have been, and starts the count anew. */
 void sweep_warn_of_traceparents(struct sweep *sweep, const struct view_options *options);
+
+/* Says how many gauge values and marks without a request there are, if any. */
+void sweep_tell_omissions(const struct view *view, void (*hear)(const char *message));
 void sweep_free(struct sweep *sweep);
