@@ -64,6 +64,8 @@ def test_a_recorded_pipeline_has_the_requests_spans_intervals_and_hops_of_the_vi
     result = cli("export", "trace.db", "--to=otlp")
     as_json = [one for line in result.stdout.splitlines() for one in decode_json(line)]
     assert contents(as_json) == contents(spans)
+    piped = cli("export", "trace.db", "--to=otlp-proto", encoding=None).stdout
+    assert contents(otlp.decode_binary(piped)) == contents(spans)
     gauges = len(column("SELECT 1 FROM gauges"))
     assert f"no place for {gauges} gauge values and 0 marks" in result.stderr
 

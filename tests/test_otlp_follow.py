@@ -185,6 +185,75 @@ def test_steady_traffic_arrives_whole_through_kills_and_an_outage(
     assert contents({one.key: one for one in spans}.values()) == contents(export("trace.db"))
 
 
+CHAOS = """
+import random
+def stir(seed, steps, held=[]):
+    rng = random.Random(seed)
+    for step in range(steps):
+        request, other = rng.sample("abcdefgh", 2)
+        ago = 10**11 * (request < "e")
+        at = lambda: {"request_id": request, "timestamp_ns": time.time_ns() - ago}
+        tag = {"tag": f"{seed}.{step}"}
+        owner = rng.choice([{}, {"request_id": request}, {"request_ids": [request, other]}])
+        action = rng.randrange(8)
+        if action < 3:
+            mark(["request_admission", "terminal_response", "note"][action], metadata=tag, **at())
+        elif action == 3:
+            mark("x_start", **at()), mark("x_end", metadata=tag, **at())
+        elif action == 4:
+            sent("a", chunk_id=1000 * seed + step, request_id=request)
+            received("a", chunk_id=1000 * seed + step, request_id=request, metadata=tag)
+        elif action < 7 or not held:
+            held.append(span("s", metadata=tag, **owner).__enter__())
+        if action > 5:
+            held.pop().__exit__(None, None, None)
+"""
+
+
+def test_however_requests_are_cut_into_parts_each_span_and_mark_is_sent_once(
+    collect, program, receiver
+):
+    def census(spans):
+        marks = [mark for one in spans for mark in one.raw.events]
+        return Counter((mark.name, mark.time_unix_nano) for mark in marks) + Counter(
+            (one.key, one.duration_ns, one.error)
+            for one in spans
+            if one.kind not in ("request", "marks")
+        )
+
+    collector, servers = collect("--on-full=wait"), [program(), program()]
+    early = "timestamp_ns=time.time_ns() - 10**11"
+    servers[0].ask(f"[mark('request_admission', request_id=r, {early}) for r in 'abcdefgh']")
+    for seed in range(24):
+        if seed == 12:
+            servers[0].kill()
+            servers[0] = program()
+        servers[seed % 2].ask(f"'stir' in dir() or exec({CHAOS!r}, globals()); stir({seed}, 40)")
+        stored = f"SELECT count(*) FROM events WHERE metadata LIKE '%\"{seed}.%'"
+        wait_until(lambda stored=stored: value(stored))
+        ship(receiver)
+    collector.finish(signal.SIGTERM)
+    ship(receiver)
+    assert len(receiver.posts) > 12
+    spans, whole = check_whole(receiver.spans()), export("trace.db")
+    assert census(spans) == census(whole)
+    assert {one.key for one in spans if one.kind == "request"} == {
+        one.key for one in whole if one.kind == "request"
+    }
+
+
+def test_what_a_killed_collector_left_goes_after_recovery(collect, program, receiver):
+    collector, server = collect(), program()
+    server.ask("serve('r')")
+    server.finish()
+    collector.finish(signal.SIGKILL, status=-signal.SIGKILL)
+    assert "hoptrace recover trace.db" in ship(receiver)
+    cli("recover", "trace.db")
+    assert "warning" not in ship(receiver)
+    assert contents(receiver.spans()) == contents(export("trace.db"))
+    assert len(receiver.spans()) == 4
+
+
 def test_an_outage_does_not_keep_the_collector_from_finishing_the_trace(
     collect, program, follow, receiver
 ):

@@ -215,6 +215,22 @@ def test_bad_data_amid_good_is_given_up_and_counted_but_not_twice_running(large,
     assert contents(receiver.spans() + receiver.posts[1].spans()) == contents(export("trace.db"))
 
 
+def test_skip_refused_gets_past_bad_data_but_not_past_bad_credentials(small, receiver):
+    receiver.answers = [refusal(401, "log in"), refusal(400, "bad span")]
+    assert "given up" not in ship(receiver, "--skip-refused", status=1)
+    assert "6 spans are given up" in ship(receiver, "--skip-refused", status=1)
+    assert "sent 0 spans" in ship(receiver)
+
+
+def test_it_says_what_the_trace_lacks_and_what_it_leaves_out(receiver):
+    path = Path(write_events([*requests(0, 1), event("tick", 0, request=None)]))
+    path.write_text(path.read_text() + "not JSON\n")
+    cli("import", path, "-o", "trace.db")
+    messages = ship(receiver)
+    assert "skipped 1 bad line" in messages
+    assert "1 mark without a request" in messages
+
+
 def test_a_partial_success_is_counted_and_not_sent_again(large, receiver):
     as_json = {"partialSuccess": {"rejectedSpans": "3", "errorMessage": "too late"}}
     receiver.answers = [

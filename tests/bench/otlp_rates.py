@@ -62,7 +62,9 @@ def backlog(folder, options):
             for _ in range(options.rounds)
         ]
         rate = events / median(done.seconds for done in runs) / 1e6
-        yield Result(name, f"{rate:.2f} M events/s", f"{out.stat().st_size / events:.0f} B an event")
+        yield Result(
+            name, f"{rate:.2f} M events/s", f"{out.stat().st_size / events:.0f} B an event"
+        )
     yield Result("... its peak", f"{max(done.peak_mib for done in runs):.0f} MiB")
     for name, more in (("ship --otlp", []), ("... --gzip", ["--gzip"])):
         seconds = []

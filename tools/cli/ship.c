@@ -7,6 +7,7 @@
 #include "storage/failure.h"
 #include "tools/cli/command.h"
 #include "tools/cli/console.h"
+#include "tools/cli/recording.h"
 
 #define GIVE_UP_NS (60 * HT_SECOND)
 
@@ -49,6 +50,20 @@ static int print_sql(const struct arguments *arguments)
     return error ? error : close_error;
 }
 
+/* ClickHouse is sent the counts of losses, but spans have no place for them. */
+static void warn_of_losses_in(const char *path)
+{
+    struct trace *trace = NULL;
+
+    if (trace_open(&trace, path))
+        return;
+    /* Of these the shipper has said which went unsent. */
+    for (size_t i = 0; i < trace->processes.count; i++)
+        trace->processes.at[i].expired = 0;
+    warn_of_losses(trace, 0, 0);
+    trace_close(trace);
+}
+
 static int ship(struct arguments *arguments)
 {
     CLEANUP(credentials_free) struct credentials credentials = {0};
@@ -65,6 +80,10 @@ static int ship(struct arguments *arguments)
         return fail_errno("%s", path);
     if (!is_database_file(path))
         return fail(EINVAL, "%s: not a trace; `hoptrace import` makes one of JSON Lines", path);
+    if (spool_state_of(path) == SPOOL_ABANDONED)
+        console_say("warning: %s: its collector did not finish it, so its end cannot be sent until "
+                    "you run: hoptrace recover %s",
+                    path, path);
     options->interval_ns = arguments->interval_ns;
     options->compresses = arguments->compresses;
     if (!options->give_up_ns && !options->follows)
@@ -75,6 +94,8 @@ static int ship(struct arguments *arguments)
     sigprocmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     error = options->otlp ? ship_otlp(&shipment) : ship_clickhouse(&shipment);
+    if (options->otlp && (!error || error == -EINTR))
+        warn_of_losses_in(path);
     if (error != -EINTR)
         return error;
     return options->follows ? 0 : fail(EINTR, "interrupted; the same command sends the rest");

@@ -367,21 +367,26 @@ static uint32_t write_top(struct part *part, const struct turn *turn, const stru
     return marks_left;
 }
 
+/* A turn begins with its admission, even if rows that are stamped later were stored first. */
+static bool begins_now(const struct part *part, const struct turn *turn, const struct top *top)
+{
+    return turn->admission ? part_age_of(part, turn->admission) == AGE_NEW
+                           : top->has_new && !top->has_old;
+}
+
 static bool write_tops(struct part *part, bool closes, bool owes_top)
 {
     size_t count = part->tops.count;
     size_t owed = count - 1;
     bool holds_back = false;
 
-    while (owed && !part->tops.at[owed].has_old)
+    while (owed && part_age_of(part, part->outline.turns.at[owed].admission) != AGE_OLD)
         owed--;
     for (size_t i = 0; i < count; i++) {
         const struct turn *turn = &part->outline.turns.at[i];
         const struct top *top = &part->tops.at[i];
         struct span_head head = head_of_top(part, turn, top);
-        bool is_admitted_now = turn->admission && part_age_of(part, turn->admission) == AGE_NEW;
-        bool is_due = (owes_top && i == owed) ||
-                      (top->is_wanted && top->has_new && (!top->has_old || is_admitted_now));
+        bool is_due = (owes_top && i == owed) || (top->is_wanted && begins_now(part, turn, top));
         bool is_over = closes || i + 1 < count ||
                        (turn->response && part_age_of(part, turn->response) != AGE_LATER);
         uint32_t marks = top->marks.first;
