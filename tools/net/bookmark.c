@@ -72,13 +72,13 @@ static int parse(struct bookmark *bookmark)
     if (strncmp(at, bookmark->heading.at, bookmark->heading.count) != 0)
         return fail(EINVAL, "%s: holds the place for another destination; give another --state",
                     path);
-    for (at += bookmark->heading.count; at < end;) {
+    for (at += bookmark->heading.count; at < end; at++) {
         struct text name = {at, strcspn(at, " \n")};
         const char *number = at + name.bytes + (at[name.bytes] == ' ');
 
         at = number + strcspn(number, "\n");
-        if (*at++ != '\n' || !text_to_integer((struct text){number, (size_t)(at - 1 - number)},
-                                              dictionary_slot(&bookmark->values, 0, name)))
+        if (*at != '\n' || !text_to_integer((struct text){number, (size_t)(at - number)},
+                                            dictionary_slot(&bookmark->values, 0, name)))
             return fail(EINVAL, "%s: it is damaged; remove it to ship from the start", path);
     }
     return 0;

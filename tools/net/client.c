@@ -137,7 +137,7 @@ static int set_up(struct client *client)
     } files[] = {{CURLOPT_CAINFO, options->ca_file},
                  {CURLOPT_SSLCERT, options->certificate_file},
                  {CURLOPT_SSLKEY, options->key_file}};
-    int64_t timeout_ns = options->timeout_ns ? options->timeout_ns : TIMEOUT_NS;
+    long timeout_ms = ((options->timeout_ns ? options->timeout_ns : TIMEOUT_NS) - 1) / HT_MS + 1;
     CURL *easy = client->easy = curl.easy_init();
 
     client->multi = curl.multi_init();
@@ -151,7 +151,7 @@ static int set_up(struct client *client)
     }
     if (options->ca_file)
         curl.easy_setopt(easy, CURLOPT_CAPATH, NULL);
-    curl.easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)((timeout_ns + HT_MS - 1) / HT_MS));
+    curl.easy_setopt(easy, CURLOPT_TIMEOUT_MS, timeout_ms);
     curl.easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl.easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "gzip");
     curl.easy_setopt(easy, CURLOPT_USERAGENT, "hoptrace/" HOPTRACE_VERSION);

@@ -27,7 +27,8 @@ static void add_basic_password(struct buffer *secrets, struct text base64)
     const char *found;
     uint32_t bits = 0;
 
-    for (size_t i = 0; i < base64.bytes && (found = memchr(digits, base64.at[i], 64)); i++) {
+    for (size_t i = 0; i < base64.bytes && base64.at[i] && (found = strchr(digits, base64.at[i]));
+         i++) {
         bits = bits << 6 | (uint32_t)(found - digits);
         if (i % 4)
             buffer_add_byte(&plain, (char)(bits >> (6 - 2 * (i % 4))));

@@ -160,7 +160,7 @@ static void add_object(struct attribute_writer *writer, struct text json, int de
 
 static void add_value(struct attribute_writer *writer, struct text json, int depth)
 {
-    char first = json.bytes ? json.at[0] : 'n';
+    int first = json.bytes ? json.at[0] : 'n';
 
     if (first == '"' || ((first == '[' || first == '{') && depth == DEPTH_MAX))
         protobuf_add_bytes(writer->out, VALUE_STRING, json_as_text(json, &writer->scratch));
@@ -190,8 +190,8 @@ static void add_member(struct attribute_writer *writer, struct attribute_fields 
     struct nesting nesting = {protobuf_begin(out, fields.list), 0};
     size_t start = protobuf_begin(out, ATTRIBUTE_KEY);
 
-    buffer_add(out,
-               !fields.prefix.at && is_reserved(key) ? TEXT("hoptrace.metadata.") : fields.prefix);
+    buffer_add(out, !fields.prefix.bytes && is_reserved(key) ? TEXT("hoptrace.metadata.")
+                                                             : fields.prefix);
     buffer_add(out, key);
     protobuf_end(out, start);
     nesting.value = protobuf_begin(out, ATTRIBUTE_VALUE);

@@ -101,32 +101,34 @@ uint64_t id_with_text(uint64_t id, struct text text)
     return id_with(id, text.bytes);
 }
 
-static bool take_hex(const char **at, size_t digits, uint64_t *value)
+static bool read_hex(const char *at, size_t digits, uint64_t *value)
 {
     *value = 0;
-    for (const char *end = *at + digits; *at < end; ++*at) {
-        bool is_letter = **at >= 'a' && **at <= 'f';
+    for (const char *end = at + digits; at < end; at++) {
+        bool is_letter = *at >= 'a' && *at <= 'f';
 
-        if (!is_letter && (**at < '0' || **at > '9'))
+        if (!is_letter && (*at < '0' || *at > '9'))
             return false;
-        *value = *value << 4 | (uint64_t)(is_letter ? **at - 'a' + 10 : **at - '0');
+        *value = *value << 4 | (uint64_t)(is_letter ? *at - 'a' + 10 : *at - '0');
     }
     return true;
 }
 
+/* VERSION-TRACE-PARENT-FLAGS, of 2, 32, 16 and 2 digits. */
 bool traceparent_parse(struct text text, struct traceparent *result)
 {
     const char *at = text.at;
     uint64_t version;
     uint64_t flags;
 
-    if (text.bytes < TRACEPARENT_BYTES || !take_hex(&at, 2, &version) || *at++ != '-' ||
-        !take_hex(&at, 16, &result->trace.high) || !take_hex(&at, 16, &result->trace.low) ||
-        *at++ != '-' || !take_hex(&at, 16, &result->parent) || *at++ != '-' ||
-        !take_hex(&at, 2, &flags))
+    if (text.bytes < TRACEPARENT_BYTES || at[2] != '-' || at[35] != '-' || at[52] != '-' ||
+        !read_hex(at, 2, &version) || !read_hex(at + 3, 16, &result->trace.high) ||
+        !read_hex(at + 19, 16, &result->trace.low) || !read_hex(at + 36, 16, &result->parent) ||
+        !read_hex(at + 53, 2, &flags))
         return false;
     result->flags = (uint8_t)flags;
     /* A later version may go on after the fields that are known. */
-    return version != 0xff && (text.bytes == TRACEPARENT_BYTES || (version && *at == '-')) &&
+    return version != 0xff &&
+           (text.bytes == TRACEPARENT_BYTES || (version && at[TRACEPARENT_BYTES] == '-')) &&
            (result->trace.high || result->trace.low) && result->parent;
 }

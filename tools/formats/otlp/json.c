@@ -130,26 +130,27 @@ static void add_scalar(struct buffer *out, enum type type, const struct protobuf
 
 static void add_message(struct buffer *out, enum type type, struct text rest)
 {
-    const struct field *last = NULL;
+    const struct field *known = fields[type];
+    uint32_t last = 0;
     struct protobuf_field found;
 
     buffer_add_byte(out, '{');
     while (rest.bytes && protobuf_next(&rest, &found)) {
-        const struct field *field = &fields[type][found.number];
+        const struct field *field = &known[found.number];
 
-        if (last && last != field && last->repeats)
+        if (last != found.number && known[last].repeats)
             buffer_add_byte(out, ']');
         if (last)
             buffer_add_byte(out, ',');
-        if (last != field)
+        if (last != found.number)
             buffer_add(out, field->key);
         if (field->type < MESSAGE_TYPES)
             add_message(out, field->type, found.bytes);
         else
             add_scalar(out, field->type, &found);
-        last = field;
+        last = found.number;
     }
-    if (last && last->repeats)
+    if (known[last].repeats)
         buffer_add_byte(out, ']');
     buffer_add_byte(out, '}');
 }
