@@ -6,7 +6,6 @@ import json
 import os
 import sys
 import textwrap
-import time
 import types
 from pathlib import Path
 
@@ -95,5 +94,8 @@ def pretend_torch(current):
     return sys.modules["torch"]
 
 
-def sleep_until(monotonic_ns):
-    time.sleep(max(0, monotonic_ns - time.monotonic_ns()) / 1e9)
+def start_through_the_driver():
+    driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    driver.cuInit(0)
+    driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+    driver.cuCtxSetCurrent(context)

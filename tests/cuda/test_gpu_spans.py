@@ -213,10 +213,7 @@ def test_spans_are_host_spans_until_the_program_starts_cuda_and_after_a_fork():
 
 def test_the_driver_alone_serves_until_a_runtime_is_loaded():
     record_script("""
-        driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-        driver.cuInit(0)
-        driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
-        driver.cuCtxSetCurrent(context)
+        start_through_the_driver()
         with cuda.span("step"):
             pass
         assert cuda.flush() == 0
@@ -414,10 +411,7 @@ def test_a_runtime_that_cannot_use_the_driver_does_not_get_in_the_way():
     """The toolkit's own runtime finds the stand-in driver insufficient."""
     record_script(f"""
         runtime = ctypes.CDLL("{toolkit()}/lib64/libcudart.so")
-        driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-        driver.cuInit(0)
-        driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
-        driver.cuCtxSetCurrent(context)
+        start_through_the_driver()
         with cuda.span("step"):
             pass
     """)
