@@ -272,9 +272,9 @@ def test_retention_that_overtakes_the_bookmark_is_reported(collect, program, rec
     collector, server = collect("--retain=1s"), program()
 
     def let_expire(request):
-        server.ask(f"mark('lost', request_id='{request}'); mark('lost', request_id='{request}')")
         before = value("SELECT total(expired) FROM processes")
-        wait_until(lambda: value("SELECT total(expired) FROM processes") > before)
+        server.ask(f"mark('lost', request_id='{request}'); mark('lost', request_id='{request}')")
+        wait_until(lambda: value("SELECT total(expired) FROM processes") == before + 2)
 
     let_expire("before the first run")
     server.ask("hoptrace.gauge('alive', 1)")
