@@ -273,14 +273,14 @@ static void list_threads(struct roll_call *call)
 static void list_process(struct roll_call *call, const struct process *process)
 {
     struct buffer *texts = &call->workers->texts;
-    struct text name = process->last.name;
+    struct text name = process->last.name.at ? process->last.name : TEXT("");
     bool has_begun = name.bytes >= 6 && strcmp(name.at + name.bytes - 6, "_start") == 0;
     bool is_late = has_begun && call->series->now_ns - STUCK_UNKNOWN_NS > process->last.time_ns;
     struct worker *worker = enlist(call, process,
                                    is_late     ? WORKER_STUCK
                                    : has_begun ? WORKER_BUSY
                                                : WORKER_IDLE,
-                                   name.at ? process->last.time_ns : HT_NO_VALUE);
+                                   name.bytes ? process->last.time_ns : HT_NO_VALUE);
 
     worker->stage = buffer_keep(texts, process->last.stage);
     worker->request = buffer_keep(texts, process->last.request);
