@@ -60,6 +60,16 @@ static int match_span(struct entry *entry, void *context)
                                       .items = entry->items});
 }
 
+/* An open span on a device has the start of its launch until it is measured, and may be withdrawn,
+ * so a later copy could not be told to have the same one. */
+static bool is_provisional(const struct copy *copy, const struct entry *entry)
+{
+    int64_t recording = copy->trace->processes.at[entry->process].recording;
+
+    return entry->kind == ENTRY_SPAN && entry->device.bytes && entry->duration_ns == HT_NO_VALUE &&
+           !copy->recordings[recording].source_books.is_complete;
+}
+
 static int copy_entry(struct entry *entry, void *context)
 {
     struct row_copy *rows = context;
@@ -69,6 +79,10 @@ static int copy_entry(struct entry *entry, void *context)
         (entry->kind == ENTRY_SPAN ? look_up(&rows->known_spans, entry->span) != 0
                                    : claim(copy, entry, &(struct held_span){0})))
         return 0;
+    if (is_provisional(copy, entry)) {
+        copy->processes[entry->process].deferred++;
+        return 0;
+    }
     entry->process = copy->processes[entry->process].target;
     entry->span = span_in_target(rows, entry->span);
     entry->parent = span_in_target(rows, entry->parent);

@@ -19,8 +19,9 @@ struct copied_recording {
 };
 
 struct copied_process {
-    uint32_t target; /* 0 if it is left out */
-    int64_t rows;    /* that it has had in all, by the copy that knows of more */
+    uint32_t target;    /* 0 if it is left out */
+    int64_t known_rows; /* that the target had of it, stored or expired */
+    int64_t deferred;   /* rows of the source that wait for a later copy */
     bool overlaps;
 };
 

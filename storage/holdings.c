@@ -12,7 +12,7 @@ enum {
 
 struct reading {
     struct holdings *holdings;
-    ARRAY(uint32_t) ids; /* by a process's number in the trace */
+    uint32_t *ids; /* by a process's number in the trace */
 };
 
 /* A span's end may change its metadata, duration and items, so they are left out. */
@@ -38,22 +38,22 @@ static int hold(struct entry *entry, void *context)
     if (entry->kind == ENTRY_SPAN)
         *array_push(&holdings->spans) =
             (struct held_span){entry->span, entry->parent, entry->duration_ns == HT_NO_VALUE};
-    order_add(&holdings->rows.at[reading->ids.at[entry->process]], key_of(entry),
+    order_add(&holdings->rows.at[reading->ids[entry->process]], key_of(entry),
               entry->kind == ENTRY_SPAN ? (int64_t)holdings->spans.count : ROW_IS_NO_SPAN);
     return 0;
 }
 
 int holdings_read(struct holdings *holdings, struct trace *trace, const struct progress *progress)
 {
-    struct reading reading = {.holdings = holdings};
+    struct reading reading = {holdings,
+                              allocate_zeroed(trace->processes.count * sizeof(*reading.ids))};
     int error;
 
     holdings_free(holdings);
     array_extend(&holdings->rows, trace->process_numbers.count);
     array_extend(&holdings->is_current, trace->recordings.count);
-    array_extend(&reading.ids, trace->processes.count);
     for (uint32_t id = 1; id < trace->process_numbers.count; id++)
-        reading.ids.at[trace->process_numbers.at[id]] = id;
+        reading.ids[trace->process_numbers.at[id]] = id;
     for (size_t i = 1; i < trace->recordings.count; i++)
         holdings->is_current.at[i] = true;
     error = scan_entries(trace, &(struct scan){.progress = progress}, hold, &reading);
@@ -69,7 +69,7 @@ int holdings_read(struct holdings *holdings, struct trace *trace, const struct p
             memcpy(rows->at, sorted.at, sorted.count * sizeof(*sorted.at));
         order_free(&sorted);
     }
-    array_free(&reading.ids);
+    free(reading.ids);
     return error;
 }
 

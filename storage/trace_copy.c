@@ -101,7 +101,6 @@ static void copy_process(struct copy *copy, size_t number)
     const struct copied_recording *recording = &copy->recordings[source->recording];
     struct copied_process *process = &copy->processes[number];
     struct process description = source->serial == HT_NO_VALUE ? UNKNOWN_PROCESS : *source;
-    int64_t known_rows = 0;
 
     copy->counts->known += stored_of(source);
     if (!recording->target.id)
@@ -109,11 +108,10 @@ static void copy_process(struct copy *copy, size_t number)
     process->target = writer_process(copy->writer, &recording->target, source->serial, source->pid);
     process->overlaps = recording->overlaps;
     if (process->overlaps)
-        known_rows = database_run(copy->writer->database, SQL_COUNT_ROWS_OF_PROCESS,
-                                  PARAMETERS(INTEGER(process->target)));
-    process->rows = larger_of(known_rows, stored_of(source) + source->expired);
+        process->known_rows = database_run(copy->writer->database, SQL_COUNT_ROWS_OF_PROCESS,
+                                           PARAMETERS(INTEGER(process->target)));
     description.expired = source->expired;
-    if (process->rows == stored_of(source) + source->expired)
+    if (process->known_rows <= stored_of(source) + source->expired)
         writer_describe_process(copy->writer, process->target, &description);
 }
 
@@ -220,10 +218,16 @@ static void balance_books(const struct copy *copy)
     writer_flush(copy->writer);
     writer_book_tallies(copy->writer);
     for (size_t i = 1; i < trace->processes.count; i++) {
-        if (copy->processes[i].overlaps)
-            database_run(
-                copy->writer->database, SQL_BALANCE_PROCESS,
-                PARAMETERS(INTEGER(copy->processes[i].target), INTEGER(copy->processes[i].rows)));
+        const struct process *source = &trace->processes.at[i];
+        const struct copied_process *process = &copy->processes[i];
+        int64_t rows = stored_of(source) + source->expired - process->deferred;
+
+        copy->counts->known -= process->deferred;
+        copy->recordings[source->recording].source_books.stored -= process->deferred;
+        if (process->overlaps)
+            database_run(copy->writer->database, SQL_BALANCE_PROCESS,
+                         PARAMETERS(INTEGER(process->target),
+                                    INTEGER(larger_of(rows, process->known_rows))));
     }
     copy_losses(copy);
     for (size_t i = 1; i < trace->recordings.count; i++) {

@@ -1,7 +1,9 @@
 """Merging again, with sources that have changed since."""
 
+import contextlib
 import shutil
 import signal
+import sqlite3
 import sys
 from collections import Counter
 from pathlib import Path
@@ -87,6 +89,21 @@ def test_a_trace_that_was_live_is_completed(collect, worker):
     assert contents() == contents("at-once.db") == contents("backwards.db")
     assert value("SELECT count(*) FROM events WHERE event_name = 'twin'") == 2
     assert view("spans", "early.db", "live.db") == view("spans", "trace.db")
+
+
+def test_a_gpu_span_whose_start_moves_when_it_is_measured_counts_once():
+    record(WORKER, "every_call", options=["-o", "final.db"])
+    shutil.copy("final.db", "early.db")
+    with contextlib.closing(sqlite3.connect("early.db")) as connection, connection:
+        connection.execute("UPDATE _recording SET finished = 0, ended_ns = NULL")
+        launched = connection.execute(
+            "UPDATE _span SET start_ns = start_ns - 5, duration_ns = NULL "
+            "WHERE shape IN (SELECT id FROM _shape WHERE device NOT NULL)"
+        )
+        assert launched.rowcount == 1
+    for source in ("early.db", "early.db", "final.db"):
+        assert "expired" not in cli("merge", source).stderr
+    assert contents() == contents("final.db")
 
 
 def test_rows_that_expire_in_a_source_stay_merged_and_a_gap_is_counted(collect, worker):

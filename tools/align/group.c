@@ -22,7 +22,7 @@ static void drop_fastest_hops(const struct solver *solver, struct link *link)
     if (link->evidence < EVIDENCE_LAST)
         link_use(solver->traffic, link, link->evidence + 1);
     else
-        link->slack_ns = link->slack_ns ? 2 * link->slack_ns : FIRST_SLACK_NS;
+        link->slack_ns = fmax(2 * link->slack_ns, FIRST_SLACK_NS);
 }
 
 static void doubt_sends(const struct solver *solver, struct link *link)

@@ -230,7 +230,7 @@ int command_diff(struct arguments *arguments)
     error = choose_sides(&diff);
     if (!error)
         error = compare(&diff);
-    if (!error && arguments->fail_over)
+    if (!error && arguments->fail_over > 0)
         status = gate(&diff.comparison);
     comparison_free(&diff.comparison);
     for (enum side side = 0; side < SIDES; side++) {

@@ -67,11 +67,12 @@ static struct change judge(const struct comparison *comparison, struct measure *
     const struct figures *b = &measure->sides[SIDE_B];
     double base_ns = fabs(a->at[level].value);
     /* A stricter limit says that the user's medians are steadier than most. */
-    double share = level == LEVEL_MEDIAN && comparison->limit
+    double share = level == LEVEL_MEDIAN && comparison->limit > 0
                        ? fmin(comparison->limit, levels[level].least_share)
                        : levels[level].least_share;
     double floor_ns = fmax(least_ns(measure, yardstick, level), share * base_ns);
-    double limit_ns = comparison->limit ? fmax(floor_ns, comparison->limit * base_ns) : INFINITY;
+    double limit_ns =
+        comparison->limit > 0 ? fmax(floor_ns, comparison->limit * base_ns) : INFINITY;
     struct change change = {.ns = b->at[level].value - a->at[level].value,
                             .noise_ns = noise_ns(comparison, measure, level)};
     double sure_ns = fabs(change.ns) - change.noise_ns;
