@@ -99,6 +99,9 @@ void lease_switch_on(struct lease *lease, const struct lease_terms *terms, const
     unlink(bell.text);
     if (mkfifo(bell.text, 0600) == 0)
         lease->bell_fd = open(bell.text, O_RDWR | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW);
+    /* io_uring keeps the bell open for a moment after a kill; a process's own lock goes at once. */
+    if (lease->bell_fd >= 0)
+        fcntl(lease->bell_fd, F_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = 1});
     snprintf(control->trace_path, sizeof(control->trace_path), "%s", path ? path : "");
     free(path);
     atomic_store(&control->turned_away, 0);

@@ -119,7 +119,8 @@ static bool bell_is_heard(const struct ht_channel *channel)
 {
     int fd = open(ht_channel_bell(channel).text, O_WRONLY | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW);
     struct stat status;
-    bool is_heard = fd >= 0 && fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
+    bool is_heard = fd >= 0 && fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) &&
+                    ht_channel_is_locked(fd, 0);
 
     if (fd >= 0)
         close(fd);
