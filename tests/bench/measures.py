@@ -9,9 +9,14 @@ import time
 from pathlib import Path
 from statistics import median
 
+import explaining
 import lttng
+import merging
+import nvtx
 import service
+import shipping
 import synthetic
+import watching
 from harness import (
     EMIT,
     HOPTRACE,
@@ -179,7 +184,13 @@ MEASURES = {
         burst,
         steady,
         visibility,
+        nvtx.ranges,
         views,
+        explaining.explaining,
+        merging.merging,
+        watching.top,
+        watching.perfetto,
+        shipping.clickhouse,
         service.idle,
         service.serving,
         service.long_run,

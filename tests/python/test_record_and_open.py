@@ -107,7 +107,7 @@ def test_open_gives_every_view_as_the_command_line_does():
         [event("in", 0), event("out", 2), event("stage_hop_sent", 3, to_stage="b", request="-r")]
     )
     trace = hoptrace.open(Path(path))
-    for name in ("report", "info", "requests", "stages", "hops", "spans"):
+    for name in ("report", "info", "requests", "stages", "hops", "spans", "why"):
         assert getattr(trace, name)() == view(name, Path(path).resolve())
     assert pick(trace.stages(pairs=[("in", "out")], by="pid"), "pid", "total_ms") == [(1, 2.0)]
     assert pick(trace.timeline("-r"), "event_name") == [("stage_hop_sent",)]
@@ -115,6 +115,11 @@ def test_open_gives_every_view_as_the_command_line_does():
     assert "timelines" not in trace.report(timelines=False)
     trace.export("copy.jsonl")
     assert hoptrace.open("copy.jsonl").requests() == trace.requests()
+    assert pick(trace.why(from_="in", to="out", request="r", no_align=True), "total_ms") == [(2,)]
+    assert trace.merge("all.db").requests(no_align=False) == trace.requests()
+    assert hoptrace.open("all.db", path).diff()[0]["count_b"] == 2
+    trace.html("report.html")
+    assert Path("report.html").read_text("utf-8").startswith("<!doctype html>")
     with pytest.raises(hoptrace.HoptraceError, match="no such table"):
         trace.sql("SELECT * FROM missing")
     with pytest.raises(FileNotFoundError):

@@ -38,7 +38,8 @@ static void add_gauge(const struct gauge_slice *slices, struct buffer *out)
     for (size_t key = 0; key < COUNT_OF(keys); key++) {
         put_array(out, keys[key]);
         for (const struct gauge_slice *slice = slices; slice < slices + GAUGE_SLICES; slice++) {
-            double value = (double[]){slice->least, slice->total / slice->count, slice->most}[key];
+            double value =
+                (double[]){slice->least, slice->total / (double)slice->count, slice->most}[key];
 
             put_comma(out);
             buffer_printf(out, slice->count && isfinite(value) ? "%.7g" : "null", value);

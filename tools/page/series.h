@@ -6,7 +6,8 @@
 #include "tools/why/levels.h"
 
 struct gauge_slice {
-    double count, total, least, most;
+    size_t count;
+    double total, least, most;
 };
 
 struct gauge_series {

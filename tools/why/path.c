@@ -213,7 +213,7 @@ static size_t find_end(const struct graph *graph, const struct bound *end)
         return graph->event_points.at[end->event - graph->request->events];
     if (end->span && end->span->duration_ns > 0)
         return graph->covers.at[end->span - graph->request->spans].end;
-    for (size_t i = last + 1; i-- > 0 && graph->points.at[i].time_ns == end->time_ns;) {
+    for (size_t i = graph_count_until(graph, end->time_ns - 1); i < last; i++) {
         if (graph->points.at[i].role == POINT_RESPONSE)
             return i;
     }

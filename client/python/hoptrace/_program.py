@@ -16,10 +16,11 @@ class HoptraceWarning(UserWarning):
 
 
 def flags(options: Mapping[str, object]) -> list[str]:
+    """True is a switch. A name that Python keeps for itself, as ``from_``, ends in ``_``."""
     return [
-        f"--{name.replace('_', '-')}={value}"
+        f"--{name.rstrip('_').replace('_', '-')}" + ("" if value is True else f"={value}")
         for name, value in options.items()
-        if value is not None
+        if value is not None and value is not False
     ]
 
 

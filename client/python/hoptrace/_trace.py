@@ -18,6 +18,7 @@ class Filters(TypedDict, total=False):
     stage: str | None
     since: int | str | None
     until: int | str | None
+    no_align: bool | None
 
 
 class Selection(Filters, total=False):
@@ -31,6 +32,17 @@ class Listing(Selection, total=False):
 class Aggregation(Listing, total=False):
     by: str | None
     percentile: Literal["linear", "rank"] | None
+
+
+class Ranking(Listing, total=False):
+    from_: str | None
+    to: str | None
+
+
+class Comparison(Ranking, total=False):
+    by: str | None
+    percentile: Literal["linear", "rank"] | None
+    runs: str | None
 
 
 Pairs = Iterable[tuple[str, str]]
@@ -62,7 +74,7 @@ class Trace:
         import subprocess
 
         arguments = [PROGRAM, command, *options, "--", *self.sources, *operands]
-        if command != "export":
+        if command not in ("export", "html", "merge"):
             arguments.insert(2, "--format=json")
         result = subprocess.run(
             arguments, stdin=subprocess.DEVNULL, capture_output=True, check=False
@@ -81,9 +93,21 @@ class Trace:
         """Runs, processes, counts and losses, as one dict."""
         return cast(Row, self._run("info", flags(options)))
 
-    def requests(self, **options: "Unpack[Listing]") -> list[Row]:
+    def requests(self, **options: "Unpack[Ranking]") -> list[Row]:
         """Requests, slowest first."""
         return cast(list[Row], self._run("requests", flags(options)))
+
+    def why(
+        self, *, show: str | None = None, pairs: Pairs = (), **options: "Unpack[Ranking]"
+    ) -> list[Row]:
+        """The parts of the critical paths; or with `show`, the findings, a path and more."""
+        return cast(
+            list[Row], self._run("why", flags({"show": show, **options}) + _pair_flags(pairs))
+        )
+
+    def diff(self, *, pairs: Pairs = (), **options: "Unpack[Comparison]") -> list[Row]:
+        """The changes from the first of two sources or runs to the second."""
+        return cast(list[Row], self._run("diff", flags(options) + _pair_flags(pairs)))
 
     def timeline(self, request: object, **options: "Unpack[Filters]") -> list[Row]:
         """One request's events and spans, in time order."""
@@ -146,13 +170,31 @@ class Trace:
         self,
         out: str | os.PathLike[str],
         *,
-        to: Literal["jsonl", "prometheus"] = "jsonl",
+        to: Literal["jsonl", "perfetto", "otlp", "otlp-proto", "prometheus"] = "jsonl",
         names: Iterable[str] | None = None,
         **options: "Unpack[Selection]",
     ) -> None:
         """Writes the events, spans and gauges to a file, or their metrics."""
         more = {"to": to, "out": os.path.abspath(out), "names": _listed(names)}
         self._run("export", flags({**more, **options}))
+
+    def html(
+        self,
+        out: str | os.PathLike[str],
+        *,
+        from_: str | None = None,
+        to: str | None = None,
+        **options: "Unpack[Selection]",
+    ) -> None:
+        """Writes the page."""
+        self._run("html", flags({"out": os.path.abspath(out), "from": from_, "to": to, **options}))
+
+    def merge(self, out: str | os.PathLike[str], *, no_align: bool = False) -> "Trace":
+        """Adds the sources to a trace, with their clocks aligned, and opens that."""
+        self._run(
+            "merge", flags({"output": os.path.abspath(out), "no_align": no_align, "quiet": True})
+        )
+        return Trace(out)
 
 
 def open(source: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Trace:
