@@ -13,6 +13,7 @@ import explaining
 import lttng
 import merging
 import nvtx
+import otlp_rates
 import service
 import shipping
 import synthetic
@@ -190,6 +191,7 @@ MEASURES = {
         merging.merging,
         watching.top,
         watching.perfetto,
+        otlp_rates.opentelemetry,
         shipping.clickhouse,
         service.idle,
         service.serving,

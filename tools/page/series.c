@@ -13,21 +13,20 @@ enum {
     BINS = 63 * BINS_PER_OCTAVE,
 };
 
-void gauge_series_take(const struct level *level, void *context)
+void gauge_series_take(size_t number, const struct entry *gauge, void *context)
 {
     struct gauge_series *series = context;
     struct gauge_slice *slice;
 
-    if (level->number >= GAUGES_KEPT || !isfinite(level->value))
+    if (number >= GAUGES_KEPT || !isfinite(gauge->value))
         return;
-    array_extend(&series->slices, level->number + 1);
-    if (!series->slices.at[level->number])
-        series->slices.at[level->number] = allocate_zeroed(GAUGE_SLICES * sizeof(*slice));
-    slice =
-        &series->slices.at[level->number][slice_of(series->extent, GAUGE_SLICES, level->time_ns)];
-    slice->least = slice->count ? fmin(slice->least, level->value) : level->value;
-    slice->most = slice->count ? fmax(slice->most, level->value) : level->value;
-    slice->total += level->value;
+    array_extend(&series->slices, number + 1);
+    if (!series->slices.at[number])
+        series->slices.at[number] = allocate_zeroed(GAUGE_SLICES * sizeof(*slice));
+    slice = &series->slices.at[number][slice_of(series->extent, GAUGE_SLICES, gauge->time_ns)];
+    slice->least = slice->count ? fmin(slice->least, gauge->value) : gauge->value;
+    slice->most = slice->count ? fmax(slice->most, gauge->value) : gauge->value;
+    slice->total += gauge->value;
     slice->count++;
 }
 

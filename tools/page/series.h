@@ -16,7 +16,7 @@ struct gauge_series {
 };
 
 /* For struct levels' `on_value`. */
-void gauge_series_take(const struct level *level, void *context);
+void gauge_series_take(size_t number, const struct entry *gauge, void *context);
 void gauge_series_add_json(const struct gauge_series *series, const struct levels *levels,
                            const struct trace *trace, struct buffer *out);
 void gauge_series_free(struct gauge_series *series);

@@ -2,9 +2,7 @@
  */
 #include "tools/why/levels.h"
 
-#include "storage/json.h"
-#include "storage/scan.h"
-#include "tools/metrics/pools.h"
+#include "tools/metrics/gauges.h"
 
 enum {
     LEVELS_MAX = 1 << 14
@@ -23,9 +21,7 @@ struct gathering {
     struct levels *levels;
     const struct view *view;
     ARRAY(struct turn) turns[COHORTS];
-    struct observer observer;
-    struct schedulers schedulers;
-    struct buffer key, scratch;
+    struct buffer key;
 };
 
 static void find_turns(struct gathering *gathering, const struct causes *causes, enum cohort cohort)
@@ -85,87 +81,47 @@ static void hold_until(const struct gathering *gathering, struct level *level, i
     }
 }
 
-/* The entry's name is in the key, after its stage. */
-static void take_value(struct gathering *gathering, const struct entry *entry)
+/* NULL if there are too many. */
+static struct level *find_level(struct gathering *gathering, const struct entry *entry)
 {
     struct levels *levels = gathering->levels;
-    uint32_t number =
-        dictionary_find(&levels->numbers, entry->process, buffer_text(&gathering->key));
-    struct level *level;
+    struct buffer *key = &gathering->key;
+    uint32_t number;
 
-    if (!number && levels->list.count == LEVELS_MAX) {
+    key->count = 0;
+    buffer_add(key, entry->stage);
+    buffer_add_byte(key, '\0');
+    buffer_add(key, entry->name);
+    number = dictionary_find(&levels->numbers, entry->process, buffer_text(key));
+    if (!number && levels->list.count < LEVELS_MAX) {
+        number = dictionary_add(&levels->numbers, entry->process, buffer_text(key));
+        *array_push(&levels->list) = (struct level){.number = number - 1,
+                                                    .process = entry->process,
+                                                    .stage = text_copy(entry->stage),
+                                                    .name = text_copy(entry->name),
+                                                    .time_ns = INT64_MIN,
+                                                    .value = NAN};
+    }
+    return number ? &levels->list.at[number - 1] : NULL;
+}
+
+static int take_value(struct entry *entry, void *context)
+{
+    struct gathering *gathering = context;
+    struct levels *levels = gathering->levels;
+    struct level *level = find_level(gathering, entry);
+
+    if (!level) {
         levels->left_out++;
-        return;
+        return 0;
     }
-    if (!number) {
-        number = dictionary_add(&levels->numbers, entry->process, buffer_text(&gathering->key));
-        *array_push(&levels->list) = (struct level){
-            .number = number - 1,
-            .process = entry->process,
-            .stage = text_copy(entry->stage),
-            .name = text_copy(text_of(buffer_string(&gathering->key) + entry->stage.bytes + 1)),
-            .time_ns = INT64_MIN,
-            .value = NAN};
-    }
-    level = &levels->list.at[number - 1];
     hold_until(gathering, level, entry->time_ns);
     if (entry->time_ns >= level->time_ns) {
         level->time_ns = entry->time_ns;
         level->value = entry->value;
     }
     if (levels->on_value && view_wants_entry(gathering->view, entry))
-        levels->on_value(&(struct level){.number = level->number,
-                                         .time_ns = entry->time_ns,
-                                         .value = entry->value},
-                         levels->context);
-}
-
-static void begin_key(struct gathering *gathering, struct text stage)
-{
-    gathering->key.count = 0;
-    buffer_add(&gathering->key, stage);
-    buffer_add_byte(&gathering->key, '\0');
-}
-
-static int take_gauge(struct entry *entry, void *context)
-{
-    struct gathering *gathering = context;
-    struct text device = json_member(entry->metadata, TEXT("device"));
-
-    begin_key(gathering, entry->stage);
-    buffer_add(&gathering->key, entry->name);
-    if (device.at) {
-        buffer_add(&gathering->key, TEXT(" on "));
-        buffer_add(&gathering->key, json_as_text(device, &gathering->scratch));
-    }
-    take_value(gathering, entry);
-    return 0;
-}
-
-static void take_snapshot(const struct scheduler *scheduler, void *context)
-{
-    struct gathering *gathering = context;
-    const char *stage = scheduler->traits[TRAIT_STAGE];
-
-    for (size_t i = 0; i < scheduler->pools.count; i++) {
-        const struct pool *pool = &scheduler->pools.at[i];
-        struct entry entry = {.process = scheduler->process,
-                              .time_ns = scheduler->time_ns,
-                              .stage = text_of(stage ? stage : UNKNOWN_STAGE),
-                              .value = pool_figures_of(scheduler, pool).usage};
-
-        begin_key(gathering, entry.stage);
-        buffer_printf(&gathering->key, "%s pool usage", pool->name);
-        if (pool->is_fresh)
-            take_value(gathering, &entry);
-    }
-}
-
-static int take_pool(struct entry *entry, void *context)
-{
-    struct gathering *gathering = context;
-
-    schedulers_take(&gathering->schedulers, &gathering->observer, entry);
+        levels->on_value(level->number, entry, levels->context);
     return 0;
 }
 
@@ -202,18 +158,16 @@ static int compare_levels(const void *first, const void *second)
 
 int levels_gather(struct levels *levels, const struct causes *causes)
 {
-    struct trace *trace = causes->view->trace;
-    struct gathering gathering = {.levels = levels, .view = causes->view, .observer.trace = trace};
+    struct gathering gathering = {.levels = levels, .view = causes->view};
+    /* What held a request up may have been set in any stage, and before the window. */
+    struct view_options everything = {.filter = {.since_ns = INT64_MIN, .until_ns = INT64_MAX}};
+    struct view run = {
+        .trace = causes->view->trace, .options = &everything, .run = causes->view->run};
     int error;
 
-    gathering.schedulers = (struct schedulers){.on_snapshot = take_snapshot, .context = &gathering};
     find_turns(&gathering, causes, COHORT_MEDIAN);
     find_turns(&gathering, causes, COHORT_SLOW);
-    error = scan_later(trace, (struct later_rows){0}, take_gauge, &gathering);
-    if (!error)
-        error =
-            scan_later(trace, (struct later_rows){.name = TEXT(POOL_EVENT)}, take_pool, &gathering);
-    schedulers_flush(&gathering.schedulers);
+    error = gauges_scan(&run, (struct position){0}, take_value, &gathering);
     for (size_t i = 0; i < levels->list.count; i++)
         judge(&gathering, &levels->list.at[i]);
     array_sort(&levels->list, compare_levels);
@@ -222,10 +176,7 @@ int levels_gather(struct levels *levels, const struct causes *causes)
                   grouped(LEVELS_MAX).text);
     for (enum cohort cohort = 0; cohort < COHORTS; cohort++)
         array_free(&gathering.turns[cohort]);
-    schedulers_free(&gathering.schedulers);
-    observer_free(&gathering.observer);
     buffer_free(&gathering.key);
-    buffer_free(&gathering.scratch);
     return error;
 }
 

@@ -26,7 +26,7 @@ struct levels {
     size_t left_out; /* values of gauges past the limit on their number */
 
     /* Sees every value that passes the filters. */
-    void (*on_value)(const struct level *level, void *context);
+    void (*on_value)(size_t number, const struct entry *gauge, void *context);
     void *context;
 };
 
