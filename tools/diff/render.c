@@ -3,6 +3,10 @@
 #include "tools/views/breakdown.h"
 #include "tools/views/tables.h"
 
+enum {
+    FULL_TABLE_WIDTH = 190
+};
+
 static const char *const kind_names[] = {
     [MEASURE_REQUEST] = "request",
     [MEASURE_INTERVAL] = "interval",
@@ -145,13 +149,30 @@ int comparison_render(const struct comparison *comparison, struct view *view)
 {
     CLEANUP(row_free) struct row heading = {0};
     CLEANUP(row_free) struct row row = {0};
+    const struct output *output = view->output;
+    /* Leaving figures out keeps the names readable. */
+    const char *const brief[] = {"verdict",
+                                 "stage",
+                                 "name",
+                                 "device",
+                                 "p50_a_ms",
+                                 "p50_b_ms",
+                                 "p50_change_pct",
+                                 "p95_change_pct",
+                                 view->group_column.at,
+                                 NULL};
+    bool is_brief =
+        output->format == FORMAT_TABLE && output->is_terminal && output->width < FULL_TABLE_WIDTH;
     struct sheet sheet;
 
-    if (view->output->format == FORMAT_TABLE)
+    if (output->format == FORMAT_TABLE)
         summarize(comparison, view->output);
     fill_row(&heading, comparison, comparison->measures.at);
-    sheet_begin(&sheet, view->output, &(struct sheet_style){.limit = view->options->limit},
-                heading.names, heading.count);
+    sheet_begin(
+        &sheet, view->output,
+        &(struct sheet_style){.only = is_brief ? brief : NULL, .limit = view->options->limit},
+        heading.names, heading.count);
+    view->output->was_narrowed |= is_brief;
     for (size_t i = 0; i < comparison->measures.count; i++) {
         fill_row(&row, comparison, &comparison->measures.at[i]);
         sheet_add(&sheet, row.cells);
