@@ -165,6 +165,26 @@ def test_only_the_window_counts_and_a_flood_is_sampled(monkeypatch):
     assert cells(once("--window=1m"), "a +flood")[5] == "900 ms"
 
 
+def test_a_stage_keeps_its_own_rows_and_the_hops_that_touch_it():
+    elsewhere = [
+        event("stage_hop_sent", 60, "c", pid=5, to_stage="d"),
+        event("stage_input_received", 61, "d", pid=6, from_stage="c"),
+        span("waits", 60, None, id=90, stage="c", pid=5),
+        span("hangs", 60, None, id=91, stage="b", pid=2),
+    ]
+    imported([*pipeline(3), *elsewhere])
+    words = {"end to end", "to b", "to d", "work", "stage_input", "depth", "waits", "hangs"}
+    for stage, expected in {
+        "a": {"to b", "depth"},
+        "b": {"to b", "work", "stage_input", "hangs"},
+        "c": {"to d", "waits"},
+        "e": set(),
+    }.items():
+        screen = once("--stage", stage)
+        assert {word for word in words if word in screen} == {"end to end", *expected}, screen
+        assert ("no stage is named 'e'" in screen) == (stage == "e")
+
+
 def test_times_may_start_at_zero():
     imported(span("s", 1000 * n - START_NS / 1e6, 0, id=n + 1) for n in range(9))
     assert re.search(r"^a +s +1\.12 ", once(), re.MULTILINE)
@@ -296,6 +316,25 @@ def test_when_a_quiet_collector_ends_its_last_rows_return(terminal, collect, obe
     terminal.shows(" 1 stored", without="SPANS")
     collector.finish(signal.SIGTERM)
     terminal.shows("finished", r"^worker +old .* 1\.00 ms")
+
+
+def test_rates_cover_the_rows_that_were_seen_though_they_expire(terminal, collect, obedient):
+    collector, a = collect(), obedient()
+    a.ask("hoptrace.add_span('seen', time.time_ns() - 500 * 10**9, 10**6)")
+    wait_until(lambda: value("SELECT count(*) FROM spans"))
+    collector.finish(signal.SIGTERM)
+    terminal.start("trace.db", "--window=1d")
+    terminal.shows("finished", "^worker +seen ")
+    collect("--retain=1s")
+    terminal.shows(" 1 expired", r"^worker +seen +0\.00[12]")
+
+    terminal.press("Space")
+    terminal.shows("paused")
+    a.ask("while not hoptrace.enabled(): pass")
+    a.ask("hoptrace.add_span('missed', time.time_ns(), 1)")
+    wait_until(lambda: value("SELECT total(expired) FROM processes") == 2)
+    terminal.press("Space")
+    terminal.shows(" 2 expired", without="SPANS")
 
 
 def test_drops_and_a_killed_collector_show(terminal, collect, worker):

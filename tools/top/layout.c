@@ -50,6 +50,8 @@ static void draw_title(const struct monitor *monitor, const struct outlook *outl
     frame_printf(frame, statuses[monitor->status].style, "  %s", statuses[monitor->status].name);
     if (outlook->is_paused)
         frame_add(frame, STYLE_WARNING, TEXT("  paused"));
+    if (monitor->options.filter.stage.at)
+        frame_printf(frame, STYLE_PLAIN, "  stage %s", monitor->options.filter.stage.at);
     if (monitor->run.count)
         frame_printf(frame, STYLE_FAINT, "  %.*s", (int)monitor->run.count, monitor->run.at);
     if (monitor->status != TRACE_UNREAD)

@@ -55,6 +55,13 @@ static uint32_t series_of_pair(struct reading *reading, enum panel panel, const 
     return (uint32_t)*number;
 }
 
+static bool wants_route(const struct view *view, uint32_t kind)
+{
+    const struct route *route = pairing_route(view->pairing, kind);
+
+    return view_wants_stage(view, route->src) || view_wants_stage(view, route->dst);
+}
+
 /* A pair is new if either of its events is, since rings are drained in no order of time. */
 static void take_pairs(struct reading *reading, enum panel panel, const struct pair_list *pairs)
 {
@@ -62,6 +69,7 @@ static void take_pairs(struct reading *reading, enum panel panel, const struct p
         const struct pair *pair = &pairs->at[i];
 
         if (pair->first && pair->second &&
+            (panel != PANEL_HOPS || wants_route(&reading->view, pair->kind)) &&
             (pair->first->id > reading->last_old_event ||
              pair->second->id > reading->last_old_event))
             series_add(&reading->monitor->series, series_of_pair(reading, panel, pair),
@@ -183,9 +191,10 @@ static int64_t present_ns(const struct trace *trace, enum trace_status status)
                : trace->latest_ns;
 }
 
-/* Expiry, whose line starts with a count, takes nothing from the window. */
-static void take_notes(struct monitor *monitor, const struct trace *trace)
+/* Expiry, whose line starts with a count, is among the totals. */
+static void take_notes(struct monitor *monitor, const struct view *view)
 {
+    const struct trace *trace = view->trace;
     CLEANUP(buffer_free) struct buffer lines = {0};
     size_t offset = 0;
     const char *line;
@@ -201,6 +210,9 @@ static void take_notes(struct monitor *monitor, const struct trace *trace)
         if (!isdigit((unsigned char)line[0]))
             buffer_printf(&monitor->notes, "%s\n", line);
     }
+    if (view->stage == UINT32_MAX)
+        buffer_printf(&monitor->notes, "no stage is named '%s' so far\n",
+                      monitor->options.filter.stage.at);
     if (monitor->series.is_full)
         buffer_printf(&monitor->notes, "only the first %s names are shown\n",
                       grouped(SERIES_MAX).text);
@@ -252,14 +264,15 @@ static int read_snapshot(struct monitor *monitor, struct trace *trace)
     monitor->cursor.is_eager = true;
     monitor->series.window_ns = monitor->window_ns;
     monitor->status = status;
-    monitor->options.filter = (struct query_filter){.since_ns = INT64_MIN, .until_ns = INT64_MAX};
+    monitor->options.filter.since_ns = INT64_MIN;
+    monitor->options.filter.until_ns = INT64_MAX;
     monitor->options.warn = stay_quiet; /* a label that no process has yet may still come */
     view_init(&reading.view, trace, &monitor->options, NULL);
     error = read_rows(&reading, trace, now_ns);
     if (!error) {
         series_set_sum_up(&monitor->series, trace->earliest_ns);
         workers_end(&monitor->workers, &reading.view, &monitor->series);
-        take_notes(monitor, trace);
+        take_notes(monitor, &reading.view);
     }
     view_free(&reading.view);
     dictionary_free(&reading.numbers);
@@ -275,6 +288,11 @@ int monitor_update(struct monitor *monitor)
 
     if (!error)
         error = read_snapshot(monitor, trace);
+    /* Rows that expired unread, as in a pause, would leave a hole in the figures. */
+    if (!error && monitor->cursor.overtaken) {
+        monitor_free(monitor);
+        error = read_snapshot(monitor, trace);
+    }
     trace_close(trace);
     if (error) {
         monitor_free(monitor);

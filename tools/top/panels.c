@@ -148,9 +148,10 @@ static void add_trend(struct drawing *drawing, const double *values)
 static void add_percentile(struct grid *grid, enum style style, const struct series *series,
                            double ns)
 {
+    bool is_estimate = (int64_t)series->samples.count < series->figures.count;
     char text[sizeof(struct figure) + 1];
 
-    snprintf(text, sizeof(text), "%s%s", series->thinning && !isnan(ns) ? "~" : "",
+    snprintf(text, sizeof(text), "%s%s", is_estimate && !isnan(ns) ? "~" : "",
              figure_of_duration(ns).text);
     grid_add(grid, style, text_of(text));
 }
@@ -197,6 +198,23 @@ static bool matches(const struct outlook *outlook, const struct text *texts, siz
     return !outlook->filter.count;
 }
 
+static bool is_in_stage(const struct drawing *drawing, struct text stage)
+{
+    struct text wanted = drawing->monitor->options.filter.stage;
+
+    return !wanted.at || text_equals(wanted, stage);
+}
+
+/* Hops were chosen by both their ends as they were read, and requests have no stage. */
+static bool has_row(const struct drawing *drawing, const struct series *series,
+                    struct series_name name)
+{
+    return (name.panel == PANEL_GAUGES ? series->has_value : series->was_active) &&
+           (name.panel == PANEL_HOPS || name.panel == PANEL_REQUESTS ||
+            is_in_stage(drawing, name.stage)) &&
+           matches(drawing->outlook, (struct text[]){name.stage, name.name, name.group}, 3);
+}
+
 static double weight_of(const struct drawing *drawing, uint32_t number)
 {
     const struct figures *figures = &drawing->monitor->series.list.at[number].figures;
@@ -228,16 +246,13 @@ static void choose_rows(struct drawing *drawing)
                                      buffer_slice(&workers->texts, worker->where),
                                      buffer_slice(&workers->texts, worker->request)};
 
-        if (matches(drawing->outlook, texts, COUNT_OF(texts)))
+        if (is_in_stage(drawing, texts[0]) && matches(drawing->outlook, texts, COUNT_OF(texts)))
             *array_push(&drawing->rows[PANEL_WORKERS]) = i;
     }
     for (uint32_t i = 1; i < set->list.count; i++) {
         struct series_name name = series_name_of(set, i);
-        bool has_row =
-            name.panel == PANEL_GAUGES ? set->list.at[i].has_value : set->list.at[i].was_active;
 
-        if (has_row &&
-            matches(drawing->outlook, (struct text[]){name.stage, name.name, name.group}, 3))
+        if (has_row(drawing, &set->list.at[i], name))
             *array_push(&drawing->rows[name.panel]) = i;
     }
     for (size_t i = PANEL_WORKERS + 1; i < PANELS; i++) {

@@ -184,12 +184,11 @@ void series_add(struct series_set *set, uint32_t number, int64_t time_ns, double
     }
 }
 
-static void sum_up(const struct series_set *set, struct series *series, int64_t start_ns,
-                   struct samples *values)
+static void sum_up(const struct series_set *set, struct series *series, struct samples *values)
 {
     struct figures figures = {.least = NAN, .most = NAN};
     int64_t first = first_slot(set);
-    int64_t since_ns = start_ns > first * slot_ns(set) ? start_ns : first * slot_ns(set);
+    int64_t since_ns = set->start_ns > first * slot_ns(set) ? set->start_ns : first * slot_ns(set);
     double elapsed_ns = set->now_ns > since_ns ? (double)(set->now_ns - since_ns) : NAN;
 
     for (int64_t i = 0; i <= WINDOW_SLOTS; i++) {
@@ -214,12 +213,16 @@ static void sum_up(const struct series_set *set, struct series *series, int64_t 
     series->figures = figures;
 }
 
-void series_set_sum_up(struct series_set *set, int64_t start_ns)
+void series_set_sum_up(struct series_set *set, int64_t earliest_ns)
 {
     CLEANUP(samples_free) struct samples values = {0};
 
+    if (earliest_ns != HT_NO_VALUE && (!set->has_start || earliest_ns < set->start_ns)) {
+        set->has_start = true;
+        set->start_ns = earliest_ns;
+    }
     for (size_t i = 1; i < set->list.count; i++)
-        sum_up(set, &set->list.at[i], start_ns, &values);
+        sum_up(set, &set->list.at[i], &values);
 }
 
 void series_set_free(struct series_set *set)

@@ -44,7 +44,7 @@ struct figures {
 struct series {
     struct slot slots[WINDOW_SLOTS + 1]; /* one is still filling */
     ARRAY(struct timed_sample) samples;
-    unsigned thinning; /* above 0, the percentiles are estimates */
+    unsigned thinning;
     bool has_value;
     bool was_active; /* it has had a value within the window */
     double last;
@@ -62,6 +62,8 @@ struct series_name {
 struct series_set {
     int64_t window_ns;
     int64_t now_ns;
+    int64_t start_ns; /* of the earliest row in any snapshot, though it may since have expired */
+    bool has_start;
     struct dictionary names; /* their numbers index `list`, from 1 */
     ARRAY(struct series) list;
     struct dictionary of_spans; /* by this snapshot's shapes */
@@ -73,8 +75,8 @@ struct series_set {
 /* Call it with each snapshot. Returns the time at which the window now starts. */
 int64_t series_set_slide(struct series_set *set, int64_t now_ns);
 
-/* Works out the figures. Nothing was recorded before `start_ns`. */
-void series_set_sum_up(struct series_set *set, int64_t start_ns);
+/* Works out the figures. `earliest_ns` is that of the snapshot. */
+void series_set_sum_up(struct series_set *set, int64_t earliest_ns);
 void series_set_free(struct series_set *set);
 
 /* These give a series' number, or 0 if there are too many. */

@@ -9,9 +9,8 @@
 #define STUCK_MIN_NS (2 * HT_SECOND)
 #define STUCK_UNKNOWN_NS (5 * HT_SECOND) /* for work of which none has been seen to end */
 #define NEWS_NS (60 * HT_SECOND)
-#define RATE_MIN_NS                                                               \
-    (900 * HT_MS) /* rows are committed in steps, which a shorter time would show \
-                   */
+/* Rows are committed in steps, which a shorter time would show. */
+#define RATE_MIN_NS (900 * HT_MS)
 
 enum {
     STUCK_TIMES_USUAL = 10,
