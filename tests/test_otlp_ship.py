@@ -308,6 +308,22 @@ def test_credentials_reach_the_server_and_nothing_else(small, receiver, monkeypa
         assert secret not in messages + state.name + state.read_text()
 
 
+def test_a_query_stays_hidden_without_its_escapes_or_a_name(small, receiver):
+    receiver.answers = [refusal(401, f"bad a+b/c=d, a%2Bb%2Fc%3Dd and {SECRET}")]
+    messages = ship(receiver, path=f"/?key=a%2Bb%2Fc%3Dd&{SECRET}", status=1)
+    assert "bad [hidden], [hidden] and [hidden]" in messages
+
+
+def test_a_malformed_proxy_is_named_without_its_password(small, receiver, monkeypatch):
+    address = receiver.url.removeprefix("http://")
+    for proxy in f"htp://ann:{SECRET}@{address}", f"http://ann:{SECRET}/x@{address}":
+        monkeypatch.setenv("http_proxy", proxy)
+        messages = ship(receiver, "--give-up=1s", status=1)
+        assert "cannot use the proxy in http_proxy" in messages
+        assert SECRET not in messages
+        assert "trying again" not in messages
+
+
 def test_bad_settings_are_named_without_their_secrets(small, receiver, monkeypatch):
     address = receiver.url.removeprefix("http://")
     for url, expected in {

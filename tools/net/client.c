@@ -308,8 +308,15 @@ static int fail_unanswered(const struct client *client, CURLcode code)
         {CURLE_BAD_CONTENT_ENCODING, "check the URL"},
         {CURLE_URL_MALFORMAT, "check the URL"},
     };
+    static const char bad_proxy[] = "Unsupported proxy";
     CLEANUP(buffer_free) struct buffer cause = {0};
 
+    /* libcurl goes on to quote the proxy's URL, password and all. */
+    if (strncmp(client->problem, bad_proxy, strlen(bad_proxy)) == 0)
+        return fail(EIO,
+                    "%s: libcurl cannot use the proxy in http_proxy, https_proxy or all_proxy; "
+                    "write it as http://HOST:PORT",
+                    client->url.name.at);
     client_add_reason(
         client, text_of(*client->problem ? client->problem : curl.easy_strerror(code)), &cause);
     for (size_t i = 0; i < COUNT_OF(lasting); i++) {

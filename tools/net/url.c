@@ -21,15 +21,18 @@ static bool add_url_part(CURLU *url, CURLUPart part, struct buffer *out)
     return is_there;
 }
 
-/* Some services take their key in the query. */
-static void hide_query(struct buffer *secrets, const char *query)
+/* Some services take their key in the query, and may repeat it with or without its escapes. */
+static void hide_query(struct buffer *secrets, CURLU *url, unsigned flags)
 {
-    while ((query = strchr(query, '='))) {
-        struct text value = {query + 1, strcspn(query + 1, "&")};
+    char *query = NULL;
 
-        secrets_add(secrets, value);
-        query = value.at + value.bytes;
+    curl.url_get(url, CURLUPART_QUERY, &query, flags);
+    for (char *rest = query, *pair; (pair = strsep(&rest, "&"));) {
+        const char *equals = strchr(pair, '=');
+
+        secrets_add(secrets, text_of(equals ? equals + 1 : pair));
     }
+    curl.free(query);
 }
 
 /* No message quotes a URL that is no good, since it may hold a password. */
@@ -48,8 +51,8 @@ int url_read(struct url *result, const char *given, struct buffer *secrets)
         error = fail(EDOM, "a user name or password in the URL would show in the list of "
                            "processes; put it in the environment or in --credentials FILE");
     if (!error) {
-        if (add_url_part(url, CURLUPART_QUERY, &part))
-            hide_query(secrets, part.at);
+        hide_query(secrets, url, 0);
+        hide_query(secrets, url, CURLU_URLDECODE);
         curl.url_set(url, CURLUPART_FRAGMENT, NULL, 0);
         add_url_part(url, CURLUPART_URL, &result->whole);
         curl.url_set(url, CURLUPART_QUERY, NULL, 0);
