@@ -1,6 +1,7 @@
 """What a trace becomes in OpenTelemetry's terms."""
 
 import gzip
+import json
 import math
 import sys
 from collections import Counter
@@ -273,6 +274,27 @@ def test_each_use_of_an_id_has_a_root_that_says_how_it_ended():
         ((9, 0), None, True),
     ]
     assert (roots[0].attributes["user"], roots[0].attributes["finish_reason"]) == ("ann", "stop")
+
+
+def test_a_root_ends_at_the_response_as_in_the_views():
+    lines = [
+        event("request_admission", 0),
+        event("terminal_response", 2),
+        span("clean up", 1, 5, id=1, requests=["r"]),
+        event("request_admission", 10),
+        event("terminal_response", 13),
+        event("logged", 19),
+    ]
+    spans = check_whole(export(write_events(lines)))
+    assert [one.ms for one in spans if one.kind == "request"] == [(0, 2), (10, 3)]
+    assert named(spans, "clean up").ms == (1, 5)
+
+
+def test_a_key_is_one_attribute_however_it_is_escaped():
+    line = json.dumps(span("work", 0, 1, id=1, raw=1, é=2, inner={"raw": 3, "é": 4}))
+    Path("events.jsonl").write_text(line.replace("raw", "é"), encoding="utf-8")
+    found = export("events.jsonl")[0].attributes
+    assert (found["é"], found["inner"]) == (2, {"é": 4})
 
 
 def test_a_traceparent_gives_the_trace_the_parent_the_flags_and_the_state():

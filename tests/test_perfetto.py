@@ -312,6 +312,22 @@ def test_every_row_becomes_packets_and_what_cannot_is_named():
     assert "left out 1 gauge value that is NaN" in result.stderr
 
 
+def test_a_request_ends_at_its_response_as_in_the_views():
+    names = "request_admission", "terminal_response", "logged"
+    lines = [event(name, at + n) for at in (0, 10) for n, name in enumerate(names)]
+    cli("export", write_events(lines), "--to=perfetto", "--out=out")
+    edges = [(at - START_NS) / 1e6 for at, found in track_events("out") if found[9] in (1, 2)]
+    assert edges == [0, 1, 10, 11]
+
+
+@pytest.mark.heavy
+def test_labels_and_numbers_lose_their_json_spelling(load):
+    record_python("""hoptrace.set_labels(**{'a"b': 'c"d'}); hoptrace.mark("m", stage="s")""")
+    assert load("trace.db")("SELECT name FROM process WHERE pid") == [('s a"b=c"d',)]
+    Path("events.jsonl").write_text(json.dumps(event("e", 0, n=1e30)).replace("e+30", "E30"))
+    assert load("events.jsonl")("SELECT real_value FROM args WHERE key GLOB '*.n'") == [(1e30,)]
+
+
 def test_an_empty_export_says_so():
     result = cli(
         "export", write_events([event("e", 0)]), "--to=perfetto", "--out=out", "--since=+1h"

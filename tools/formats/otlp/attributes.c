@@ -89,13 +89,23 @@ static void add_null(struct buffer *out, struct text json)
         protobuf_add_double(out, VALUE_DOUBLE, -INFINITY);
 }
 
+static bool has_same_key(struct attribute_writer *writer, const struct attribute_member *a,
+                         const struct attribute_member *b)
+{
+    if (!a->has_escapes && !b->has_escapes)
+        return text_equals(a->key, b->key);
+    return text_equals(json_unescape(a->key, &writer->scratch),
+                       json_unescape(b->key, &writer->other_key));
+}
+
 /* Keys must be unique, so a later one replaces an earlier. False if there is no room for it. */
 static bool put_member(struct attribute_writer *writer, size_t first,
                        struct attribute_member member)
 {
     size_t i = first;
 
-    while (i < writer->members.count && !text_equals(writer->members.at[i].key, member.key))
+    member.has_escapes = memchr(member.key.at, '\\', member.key.bytes);
+    while (i < writer->members.count && !has_same_key(writer, &writer->members.at[i], &member))
         i++;
     if (i - first == MEMBERS_MAX)
         return false;
@@ -203,7 +213,7 @@ static void add_member(struct attribute_writer *writer, struct attribute_fields 
 static uint32_t gather(struct attribute_writer *writer, struct text json)
 {
     if (json.bytes && json.at[0] != '{' && !text_equals(json, TEXT("null")))
-        return !put_member(writer, 0, (struct attribute_member){TEXT("metadata"), json});
+        return !put_member(writer, 0, (struct attribute_member){TEXT("metadata"), .value = json});
     return gather_members(writer, 0, json);
 }
 
@@ -234,4 +244,5 @@ void attribute_writer_free(struct attribute_writer *writer)
 {
     array_free(&writer->members);
     buffer_free(&writer->scratch);
+    buffer_free(&writer->other_key);
 }

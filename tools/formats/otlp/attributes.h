@@ -6,13 +6,14 @@
 struct attribute_member {
     struct text key; /* with its escapes */
     struct text value;
+    bool has_escapes;
 };
 
 /* All zeros but for `out` is ready. */
 struct attribute_writer {
     struct buffer *out;
     ARRAY(struct attribute_member) members;
-    struct buffer scratch;
+    struct buffer scratch, other_key;
 };
 
 /* Which of a message's fields take them, and count those that are left out. */

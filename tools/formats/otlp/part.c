@@ -1,6 +1,7 @@
 /* Lays a request out as a tree: a top for each turn, its spans below, and marks as their events. */
 #include "tools/formats/otlp/part.h"
 
+#include "storage/response.h"
 #include "tools/formats/otlp/pairs.h"
 
 enum {
@@ -335,7 +336,8 @@ static struct span_head head_of_top(const struct part *part, const struct turn *
     head.name = head.role = has_arrived ? TEXT("visit") : TEXT("request");
     head.kind = has_arrived ? KIND_CONSUMER : KIND_SERVER;
     head.start_ns = turn->occurrence.start_ns;
-    head.end_ns = turn->occurrence.end_ns;
+    head.end_ns = occurrence_until_ns(&part->encoder->view->trace->catalog, &turn->occurrence,
+                                      part->request->events + turn->first_event);
     return head;
 }
 

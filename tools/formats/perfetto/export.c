@@ -6,6 +6,7 @@
 
 #include "storage/failure.h"
 #include "storage/json.h"
+#include "storage/response.h"
 #include "tools/formats/perfetto/lanes.h"
 #include "tools/formats/perfetto/tracks.h"
 #include "tools/metrics/gauges.h"
@@ -153,10 +154,11 @@ static void write_interval(struct exporter *exporter, const struct request *requ
 }
 
 static void write_occurrence(struct exporter *exporter, const struct request *request,
-                             const struct occurrence *occurrence)
+                             const struct occurrence *occurrence, size_t first_event)
 {
     struct packets *packets = &exporter->packets;
-    const struct run *run = &exporter->view->trace->runs.at[request->run];
+    const struct trace *trace = exporter->view->trace;
+    const struct run *run = &trace->runs.at[request->run];
     bool is_complete = !occurrence->lacks_rows &&
                        (!run->has_lifecycle || (occurrence->admitted && occurrence->answered));
 
@@ -166,7 +168,8 @@ static void write_occurrence(struct exporter *exporter, const struct request *re
     if (run->name.at)
         packets_add_symbol(packets, TEXT("run_id"), run->name);
     lanes_put(&exporter->lanes, lanes_group(&exporter->lanes, 0, TEXT("Requests"), false),
-              occurrence->start_ns, occurrence->end_ns);
+              occurrence->start_ns,
+              occurrence_until_ns(&trace->catalog, occurrence, request->events + first_event));
 }
 
 static int write_request(const struct request *request, void *context)
@@ -185,9 +188,10 @@ static int write_request(const struct request *request, void *context)
             view_wants(view, opener->shape, opener->time_ns))
             write_interval(exporter, request, &intervals->at[i]);
     }
-    for (size_t i = 0; is_wanted && i < occurrences->count; i++) {
+    for (size_t i = 0, first = 0; is_wanted && i < occurrences->count;
+         first += occurrences->at[i++].events) {
         if (occurrences->at[i].start_ns >= 0 && view_wants_time(view, occurrences->at[i].start_ns))
-            write_occurrence(exporter, request, &occurrences->at[i]);
+            write_occurrence(exporter, request, &occurrences->at[i], first);
     }
     return output_pass(view->output);
 }

@@ -253,7 +253,8 @@ static void add_leaf(struct packets *packets, struct text value)
         protobuf_add_varint(event, ARGUMENT_BOOLEAN, value.at[0] == 't');
     } else if (text_to_integer(value, &integer)) {
         protobuf_add_varint(event, ARGUMENT_INTEGER, (uint64_t)integer);
-    } else if ((memchr(value.at, '.', value.bytes) || memchr(value.at, 'e', value.bytes)) &&
+    } else if ((memchr(value.at, '.', value.bytes) || memchr(value.at, 'e', value.bytes) ||
+                memchr(value.at, 'E', value.bytes)) &&
                !isnan(real = json_as_number(value))) {
         protobuf_add_double(event, ARGUMENT_DOUBLE, real);
     } else {

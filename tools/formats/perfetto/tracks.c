@@ -2,6 +2,7 @@
 #include "tools/formats/perfetto/tracks.h"
 
 #include "storage/json.h"
+#include "storage/json_scan.h"
 
 enum {
     ID_STEP = 10000000, /* above any pid of Linux, so that the real one can still be read */
@@ -76,7 +77,9 @@ static void add_labels(struct buffer *name, struct text labels)
     struct text key, value;
 
     while (json_next_member(&labels, &key, &value)) {
-        buffer_printf(name, " %.*s=", (int)key.bytes, key.at);
+        buffer_add_byte(name, ' ');
+        buffer_add(name, json_unescape(key, &scratch));
+        buffer_add_byte(name, '=');
         buffer_add(name, json_as_text(value, &scratch));
     }
 }
