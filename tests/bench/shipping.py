@@ -11,7 +11,17 @@ from pathlib import Path
 from statistics import median
 
 import synthetic
-from harness import EMIT, HOPTRACE, Result, fresh, record, require_whole, run, totals
+from harness import (
+    EMIT,
+    HOPTRACE,
+    Result,
+    fresh,
+    record,
+    require_whole,
+    run,
+    totals,
+    warm_page_cache,
+)
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))
 from clickhouse_servers import running
@@ -78,8 +88,10 @@ def weigh(trace, *options):
 def keeping_up(folder, options, server):
     trace, stored, shipped = folder / "shipped.db", [], []
     for _ in range(options.rounds):
+        warm_page_cache(folder)
         stored.append(record(trace, EMIT, 1, EVENTS, "sent", options=["--on-full=wait"]).seconds)
         require_whole(trace, EVENTS)
+        warm_page_cache(folder)
         done = ship(trace, server.url)
         shipped.append(done.seconds)
         require_all(server, EVENTS)
