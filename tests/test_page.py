@@ -96,7 +96,7 @@ def test_the_figures_cover_all_and_the_page_says_what_it_embeds():
     assert embedded[0] == "r1234"
     assert {"r7", "r2500"} < set(embedded)
     assert len(set(embedded)) == len(embedded) < 1000
-    assert f"cover all 3,000 requests, and this page embeds {len(embedded)}:" in data["embedded"]
+    assert f"draw on all 3,000 requests, and this page embeds {len(embedded)}:" in data["embedded"]
     for key, command in (("hop_breakdown", "hops"), ("span_breakdown", "spans")):
         assert data["report"][key] == view(command, "trace.db")
         assert {sum(row["counts"]) for row in data["histograms"][key]["rows"]} == {3000}
@@ -187,6 +187,9 @@ def test_it_works_by_keyboard_alone(visit):
 @pytest.mark.heavy
 def test_the_wheel_zooms_and_dragging_pans(visit):
     write_page(write_events(requests(20)))
+    assert (
+        "does not embed none" in visit("report.html#request=none").get_by_role("alert").inner_text()
+    )
     page = visit("report.html#request=r7")
     chart = page.locator(".waterfall")
     chart.hover()
@@ -283,6 +286,7 @@ def test_serve_gives_any_request_but_not_to_another_site(site):
     assert json.loads(fetch(url + "request?id=a+b%26c%2F%C3%A9"))["duration_ms"] == 8
     assert refusal(url + "request?id=none")[0] == 404
     assert refusal(url + "data", Host="elsewhere.example")[0] == 403
+    assert "NAME[KEY=VALUE" in cli("serve", "trace.db", "--listen=0", "--to=x[", status=2).stderr
     url = site("--no-page")
     assert refusal(url + "data")[0] == refusal(url + "request?id=r0")[0] == 404
     assert "hoptrace_hop_seconds" in fetch(url + "metrics")

@@ -253,6 +253,71 @@ def test_bad_options_are_named(options, status, message):
     assert message in cli("why", write_events(AUDIO), *options, status=status).stderr
 
 
+def test_a_join_that_collects_in_a_fixed_order_waits_for_the_slow_branch():
+    events = [*hop("front", "a", 0, 1), *hop("front", "b", 0, 1), work("slow", 1, 40, "a")]
+    events += [*hop("b", "front", 2, 42.1), *hop("a", "front", 41, 42)]
+    assert max(path(events)) == (40, "work", "a", "slow")
+
+
+def test_a_link_that_turns_slow_is_no_queue():
+    rng = random.Random(2)
+    events = [
+        line
+        for n in range(200)
+        for line in through_a(f"r{n}", 10 * n, 0.3, wait_ms=rng.uniform(46, 54) * (n > 4))
+    ]
+    assert first_line(events).startswith("Most of the time is transfer from front to a")
+
+
+def test_a_stall_is_told_from_the_queue_behind_it():
+    events, free_ms, rng = [], 0, random.Random(3)
+    for n in range(1000):
+        work_ms = 500 if n in (300, 700) else rng.uniform(8, 12)
+        wait_ms = max(free_ms - 20 * n - 1, 0)
+        free_ms = 20 * n + 1 + wait_ms + work_ms
+        events += through_a(f"r{n}", 20 * n, work_ms, wait_ms)
+    assert "work in a (run) takes up to 500 ms in 2 of 1,000 requests" in first_line(events)
+
+
+def test_an_open_span_on_an_event_loop_holds_nobody_up():
+    events = [
+        work(name, 2 * n + at_ms, 5, "a", f"r{n}")
+        for n in range(50)
+        for name, at_ms in (("auth", 0), ("render", 35))
+    ]
+    assert "unexplained time in a (end of auth -> start of render)" in first_line(events)
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [{**work("handle", 0, 50, "a"), "tid": 1}, {**work("infer", 5, 40, "a"), "tid": 2}],
+        [mark("call_start", 0, "front"), work("infer", 5, 40, "a"), mark("call_end", 50, "front")],
+        between(
+            0,
+            50,
+            *hop("front", "a", 0, 5),
+            work("infer", 5, 40, "a"),
+            work("reply", 47, 2, "front"),
+        ),
+    ],
+    ids=["thread pool", "marks around a call", "no hop back"],
+)
+def test_waiting_does_not_hide_the_work_that_is_waited_for(events):
+    assert max(path(events)) == (40, "work", "a", "infer")
+
+
+def test_requests_that_hang_come_first():
+    events = through_a("whole", 0, 5)
+    for n in range(9):
+        events += [
+            mark("request_admission", n, "front", request=f"r{n}"),
+            work("db", n, None, "a", f"r{n}"),
+        ]
+    assert first_line(events) == "9 of 10 requests are unfinished; 9 stand in a, inside db."
+    assert first_line(events, "--request=r3") == "r3 is unfinished, and stands in a, inside db."
+
+
 def hundred(slow_ms, is_slow=lambda number: number % 20 == 7, **more):
     return [
         line
@@ -282,6 +347,19 @@ def test_a_process_is_blamed_only_if_it_is_slow_as_a_rule():
     assert "One process of a is slow (pid 9)" in first_line(hundred(30, lambda n: n % 2, pid=9))
     events = hundred(9.5, lambda n: n % 2, pid=9) + through_a("once", -5000, 3000, pid=9)
     assert "One process" not in cli("why", write_events(events)).stdout
+
+
+def test_a_slow_process_is_weighed_by_what_it_costs_and_only_against_its_run():
+    assert "(pid 9)" in first_line(hundred(400, lambda n: n in (3, 50), pid=9))
+    two = hundred(60, lambda n: n % 4 == 0, pid=9)
+    two += [line for n in range(25) for line in through_a(f"s{n}", -1000 * n - 500, 59, pid=8)]
+    assert first_line(two).startswith("2 processes of a are slow (above all pid 9)")
+    minor = hundred(16, lambda n: n < 5, pid=9) + through_a("stalled", -9000, 2000)
+    assert first_line(minor).startswith("Rare stalls")
+    runs = hundred(10) + [{**line, "run_id": "later"} for line in hundred(30, lambda n: True)]
+    report = cli("why", write_events(runs)).stdout
+    assert "process of" not in report
+    assert "`hoptrace diff` compares two" in report
 
 
 def test_gauges_and_pools_that_were_unusual_are_named_and_others_are_not():
@@ -316,6 +394,8 @@ def test_of_an_id_that_is_used_again_the_slowest_is_explained():
     events = through_a("r", 0, 5) + through_a("r", 50, 20) + through_a("r", 100, 5)
     assert [row[0] for row in path(events)] == [1, 20, 1]
     assert [row[0] for row in path(events, "--since=+90ms")] == [1, 5, 1]
+    events = [line for n in range(60) for line in through_a("r", 100 * n, 5 + n)]
+    assert view("why", write_events(events))[0]["examples"] == ["r"]
 
 
 @pytest.mark.parametrize(

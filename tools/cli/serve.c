@@ -11,6 +11,7 @@
 #include "tools/formats/prometheus.h"
 #include "tools/formats/sources.h"
 #include "tools/net/site.h"
+#include "tools/views/stretch.h"
 
 #define DEFAULT_ADDRESS "9471"
 #define PAUSE_MIN_NS HT_SECOND
@@ -84,6 +85,25 @@ static int read_trace(struct server *server)
     return error;
 }
 
+/* A name that a live trace has yet to get is no failure. */
+static int check_stretch(const struct server *server)
+{
+    CLEANUP(stretches_free) struct stretches stretches = {0};
+    struct trace *trace = NULL;
+    struct view view;
+    int error = trace_open(&trace, server->path);
+
+    if (error)
+        return error;
+    view_init(&view, trace, &server->arguments->view, NULL);
+    error = stretches_init(&stretches, &view);
+    if (error == -ENOENT)
+        console_say("warning: %s", failure_message());
+    view_free(&view);
+    trace_close(trace);
+    return error == -ENOENT ? 0 : error;
+}
+
 static void publish(struct server *server)
 {
     prometheus_write(&server->prometheus, server->is_readable, &server->page);
@@ -131,6 +151,8 @@ static int serve(struct server *server)
     if (!error && !is_database_file(server->path))
         error = fail(EINVAL, "%s: not a trace; `hoptrace import` makes one of JSON Lines",
                      server->path);
+    if (!error && (server->arguments->view.from || server->arguments->view.to))
+        error = check_stretch(server);
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);

@@ -1,7 +1,7 @@
 /* Spans and activity mostly tell of the same time, so a slice takes the larger of the two. */
 #include "tools/page/lanes.h"
 
-#include "tools/why/findings.h"
+#include "tools/views/process_names.h"
 
 enum {
     SLICES = 240,

@@ -152,7 +152,7 @@ static void describe(const struct selection *selection, struct buffer *out)
     }
     buffer_printf(
         out,
-        "The figures cover all %s requests, and this page embeds %s: the examples in the "
+        "The figures draw on all %s requests, and this page embeds %s: the examples in the "
         "findings, the %d slowest, up to %d incomplete ones, the slowest at each time and "
         "an even sample%s.",
         grouped(total).text, grouped((int64_t)selection->count).text, SLOWEST, INCOMPLETE_KEPT,

@@ -1,7 +1,7 @@
 /* However long the trace, each series has the same few slices. */
 #include "tools/page/series.h"
 
-#include "tools/why/findings.h"
+#include "tools/views/process_names.h"
 
 enum {
     GAUGE_SLICES = 120,

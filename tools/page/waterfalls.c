@@ -2,7 +2,7 @@
 #include "tools/page/waterfalls.h"
 
 #include "storage/shapes.h"
-#include "tools/why/findings.h"
+#include "tools/views/process_names.h"
 
 enum {
     METADATA_MAX_WIDTH = 300

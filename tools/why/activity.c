@@ -8,6 +8,8 @@ enum {
     FIRST_GRAIN_NS = 10000,
 };
 
+#define CONCURRENT_TIMES 1.25
+
 /* What overlaps is not counted twice. `next` must not start before `spell`. */
 static void join(struct spell *spell, const struct spell *next)
 {
@@ -91,6 +93,20 @@ static bool ends_a_wait(const struct point *before, const struct point *point)
             (before->role == POINT_ADMISSION || before->role == POINT_SEND));
 }
 
+static void take_span(struct activity *activity, const struct span *span)
+{
+    struct thread_activity *thread = &activity->threads.at[span->thread];
+    int64_t start_ns =
+        span->start_ns > thread->claimed_until_ns ? span->start_ns : thread->claimed_until_ns;
+
+    add_spell(activity, span->thread, BUSY_WORKING, span->start_ns, span_end_ns(span));
+    thread->claimed_until_ns = start_ns;
+    if (!span->is_batch && span_end_ns(span) > start_ns) {
+        thread->claimed_ns += (double)(span_end_ns(span) - start_ns);
+        thread->claimed_until_ns = span_end_ns(span);
+    }
+}
+
 static void take_points(struct activity *activity, const struct graph *graph)
 {
     const struct request *request = graph->request;
@@ -105,9 +121,10 @@ static void take_points(struct activity *activity, const struct graph *graph)
             !ends_a_wait(&graph->points.at[thread->last_point], point))
             add_spell(activity, point->thread, BUSY_OCCUPIED,
                       graph->points.at[thread->last_point].time_ns, point->time_ns);
+        if (thread->request != request->id)
+            thread->claimed_until_ns = point->time_ns;
         if (point->role == POINT_SPAN_START)
-            add_spell(activity, point->thread, BUSY_WORKING, point->time_ns,
-                      span_end_ns(&request->spans[point->source]));
+            take_span(activity, &request->spans[point->source]);
         thread->request = request->id;
         thread->last_point = (uint32_t)i;
     }
@@ -116,7 +133,7 @@ static void take_points(struct activity *activity, const struct graph *graph)
 static bool was_waiting(const struct activity *activity, const struct receipt *before,
                         const struct receipt *receipt)
 {
-    return receipt->sent_ns + activity_floor_ns(activity, receipt->route) < before->received_ns;
+    return before->received_ns - receipt->sent_ns > activity_floor_ns(activity, receipt->route);
 }
 
 /* Senders stamp and send in two steps, so a small lead proves nothing. */
@@ -125,31 +142,47 @@ static bool was_overtaken(const struct receipt *before, const struct receipt *re
     return before->sent_ns - receipt->sent_ns > (receipt->received_ns - receipt->sent_ns) / 10;
 }
 
+/* A queue hands inputs over in order, at its own pace. A slow link keeps the pace of their sending,
+ * and one that varies lets them overtake. */
+static bool looks_like_a_queue(const struct activity *activity, const struct receipt *receipts,
+                               const struct order *order)
+{
+    size_t waiting = 0, overtaken = 0;
+    double gaps_ns = 0, changes_ns = 0;
+
+    for (size_t i = 1; i < order->count; i++) {
+        const struct receipt *before = &receipts[order->at[i - 1].row];
+        const struct receipt *receipt = &receipts[order->at[i].row];
+        double gap_ns = (double)(receipt->received_ns - before->received_ns);
+
+        if (!was_waiting(activity, before, receipt))
+            continue;
+        waiting++;
+        overtaken += was_overtaken(before, receipt);
+        gaps_ns += gap_ns;
+        changes_ns += fabs(gap_ns - (double)(receipt->sent_ns - before->sent_ns));
+    }
+    return overtaken * OVERTAKEN_ONE_IN <= waiting && 2 * changes_ns > gaps_ns;
+}
+
 /* A thread whose next input was already due when it took the last was not idle between the two,
- * whatever it recorded. Inputs that overtake each other show a link that varies, and no queue. */
+ * whatever it recorded. */
 static void find_backlog(struct activity *activity, uint32_t thread, struct order *order)
 {
     const struct receipt *receipts = activity->threads.at[thread].receipts.at;
-    size_t waiting = 0, overtaken = 0;
 
     order->count = 0;
     for (size_t i = 0; i < activity->threads.at[thread].receipts.count; i++)
         order_add(order, receipts[i].received_ns, (int64_t)i);
     order_sort(order);
-    for (int round = 0; round < 2 && overtaken * OVERTAKEN_ONE_IN <= waiting; round++) {
-        for (size_t i = 1; i < order->count; i++) {
-            const struct receipt *before = &receipts[order->at[i - 1].row];
-            const struct receipt *receipt = &receipts[order->at[i].row];
+    if (!looks_like_a_queue(activity, receipts, order))
+        order->count = 0;
+    for (size_t i = 1; i < order->count; i++) {
+        const struct receipt *before = &receipts[order->at[i - 1].row];
+        const struct receipt *receipt = &receipts[order->at[i].row];
 
-            if (!was_waiting(activity, before, receipt))
-                continue;
-            waiting++;
-            if (was_overtaken(before, receipt))
-                overtaken++;
-            else if (round)
-                add_spell(activity, thread, BUSY_OCCUPIED, before->received_ns,
-                          receipt->received_ns);
-        }
+        if (was_waiting(activity, before, receipt) && !was_overtaken(before, receipt))
+            add_spell(activity, thread, BUSY_OCCUPIED, before->received_ns, receipt->received_ns);
     }
     array_free(&activity->threads.at[thread].receipts);
 }
@@ -257,6 +290,15 @@ int64_t activity_busy_ns(const struct activity *activity, uint32_t thread, enum 
     first += count_before(spells + first, last - first, start_ns);
     busy_ns = busy_until(spells, last, end_ns) - busy_until(spells, first, start_ns);
     return busy_ns < end_ns - start_ns ? busy_ns : end_ns - start_ns;
+}
+
+bool activity_is_concurrent(const struct activity *activity, uint32_t thread)
+{
+    const struct thread_activity *own = &activity->threads.at[thread];
+    size_t count = own->spells[BUSY_WORKING].count;
+
+    return count && own->claimed_ns >
+                        CONCURRENT_TIMES * (double)own->spells[BUSY_WORKING].at[count - 1].busy_ns;
 }
 
 void activity_free(struct activity *activity)

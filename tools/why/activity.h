@@ -24,6 +24,8 @@ struct thread_activity {
     ARRAY(struct spell) spells[BUSYNESSES];
     int64_t request;     /* of its latest point */
     uint32_t last_point; /* in that request */
+    double claimed_ns;   /* by requests' own spans, each request counted apart */
+    int64_t claimed_until_ns;
 };
 
 /* All zeros is empty. */
@@ -42,6 +44,9 @@ void activity_free(struct activity *activity);
 
 int64_t activity_busy_ns(const struct activity *activity, uint32_t thread, enum busyness busyness,
                          int64_t start_ns, int64_t end_ns);
+
+/* Whether requests' spans overlap on it, as under asyncio, so that an open one holds nobody up. */
+bool activity_is_concurrent(const struct activity *activity, uint32_t thread);
 
 /* What the route takes when nothing is in the way. */
 static inline int64_t activity_floor_ns(const struct activity *activity, uint32_t route)

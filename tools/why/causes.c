@@ -17,6 +17,22 @@ static struct timing timing_of(const struct request *request, const struct stret
                            COHORT_OTHER};
 }
 
+/* A place among the standings, or 0 if it is not unfinished. */
+static size_t standing_of(const struct request *request, const struct stretch *stretch)
+{
+    const struct occurrence *occurrence = stretch->occurrence;
+
+    if (occurrence->answered || stretch->to.event || stretch->to.span)
+        return 0;
+    for (size_t i = stretch->first_span + occurrence->spans; i-- > stretch->first_span;) {
+        if (request->spans[i].duration_ns == HT_NO_VALUE)
+            return 2 * (size_t)request->spans[i].shape + 1;
+    }
+    return stretch->is_complete || !occurrence->admitted
+               ? 0
+               : 2 * (size_t)request->events[stretch->first_event + occurrence->events - 1].shape;
+}
+
 static int choose_subject(const struct request *request, void *context)
 {
     struct causes *causes = context;
@@ -31,6 +47,7 @@ static int choose_subject(const struct request *request, void *context)
         subject->timing = timing_of(request, stretch);
         subject->run = request->run;
         subject->is_complete = stretch->is_complete;
+        subject->standing = standing_of(request, stretch);
     }
     return 0;
 }
@@ -54,6 +71,11 @@ static int survey(const struct request *request, void *context)
     activity_take(&causes->activity, &causes->graph);
     stretches_find(&causes->stretches, request);
     for (size_t i = 0; i < causes->stretches.count; i++) {
+        size_t standing = standing_of(request, &causes->stretches.at[i]);
+
+        array_extend(&causes->standings, standing + 1);
+        causes->standings.at[standing] += standing != 0;
+        causes->unfinished += standing != 0;
         if (counts(causes, request, &causes->stretches.at[i]))
             *array_push(&causes->timings) = timing_of(request, &causes->stretches.at[i]);
         else if (causes->incomplete++ < INCOMPLETE_KEPT)
@@ -128,8 +150,12 @@ static void add_moments(struct moments *moments, double ns, double logarithm)
 
 static bool add_example(struct tally *tally, struct text request, const struct timing *timing)
 {
-    size_t place = EXAMPLES - 1;
+    size_t place = 0;
 
+    /* An id that is used again takes its own place. */
+    while (place < EXAMPLES - 1 && !(tally->examples[place].request &&
+                                     text_equals(text_of(tally->examples[place].request), request)))
+        place++;
     if (tally->pending_ns <= tally->examples[place].ns)
         return false;
     free(tally->examples[place].request);
@@ -177,7 +203,9 @@ static void tally_path(struct causes *causes, struct text request, const struct 
             add_moments(&tally->all, ns,
                         tally->pending_ns == share->pending_ns ? logarithm : log(ns));
             tally->cohort_ns[cohort] += ns;
-            tally->stalls += ns > causes->durations.p50;
+            if (ns > causes->durations.p50)
+                tally->lengths[(size_t)fmin(
+                    LENGTH_BINS_PER_OCTAVE * log2(ns / causes->durations.p50), LENGTH_BINS - 1)]++;
             if ((cohort == COHORT_SLOW && add_example(tally, request, timing)) || !tally->thread)
                 tally->thread = segment->thread;
         }

@@ -12,6 +12,8 @@ enum cohort {
 
 enum {
     EXAMPLES = 3,
+    LENGTH_BINS = 64,
+    LENGTH_BINS_PER_OCTAVE = 4,
     INCOMPLETE_KEPT = 20,
 };
 
@@ -36,7 +38,8 @@ struct moments {
 struct tally {
     struct moments all;
     double cohort_ns[COHORTS];
-    size_t stalls;                     /* requests in which it took longer than a median request */
+    uint32_t
+        lengths[LENGTH_BINS]; /* of those that are longer than a median request, in its terms */
     struct example examples[EXAMPLES]; /* of the slow, the longest first */
     uint32_t thread;                   /* of the first example, or of any */
     int64_t pending_ns;                /* of the current request */
@@ -55,6 +58,7 @@ struct subject {
     uint32_t run;
     size_t occurrences;
     bool is_complete;
+    size_t standing; /* if it is unfinished; else 0 */
     struct path path;
 };
 
@@ -69,6 +73,9 @@ struct causes {
     ARRAY(struct timing) timings; /* of complete requests, in the order of reading */
     size_t incomplete;
     struct timing first_incomplete[INCOMPLETE_KEPT];
+    size_t unfinished;
+    ARRAY(size_t)
+    standings; /* of those, by twice the shape of their last sign, plus one for a span */
     size_t cohort_sizes[COHORTS];
     double cohort_ns[COHORTS];
     struct summary durations;

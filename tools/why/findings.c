@@ -1,18 +1,18 @@
 /* Puts the suspects into words. */
 #include "tools/why/findings.h"
 
-#include "storage/json.h"
+#include "tools/views/process_names.h"
 #include "tools/why/suspects.h"
 
 enum {
     LEVELS_NAMED = 3,
-    LABELS_NAMED = 3,
 };
 
 #define TAIL_LEADS 2.0 /* times the median */
 #define TAIL_MATTERS 1.1
-#define LAGGARD_LEADS 0.25 /* of a median request */
+#define LAGGARD_LEADS 0.25 /* of a median request, and of what the slowest lose */
 #define UNEXPLAINED_MATTERS 0.2
+#define UNFINISHED_LEAD 0.2
 
 struct writing {
     struct findings *findings;
@@ -68,39 +68,7 @@ static const char *stage_of(const struct writing *writing, size_t part)
     return trace_text(writing->trace, writing->causes->parts.list.at[part].stage).at;
 }
 
-static bool has_several_hosts(const struct trace *trace)
-{
-    for (size_t i = 2; i < trace->recordings.count; i++) {
-        if (!text_equals(trace->recordings.at[i].host, trace->recordings.at[1].host))
-            return true;
-    }
-    return false;
-}
-
-void process_describe(const struct trace *trace, uint32_t number, struct buffer *out)
-{
-    CLEANUP(buffer_free) struct buffer scratch = {0};
-    const struct process *process = &trace->processes.at[number];
-    const struct recording *recording = trace_recording(trace, process);
-    struct text labels = process->labels;
-    struct text key, value;
-
-    if (process->pid == HT_NO_VALUE)
-        buffer_add(out, TEXT("an unknown process"));
-    else
-        buffer_printf(out, "pid %lld", (long long)process->pid);
-    if (recording->host.at && has_several_hosts(trace))
-        buffer_printf(out, " on %s", recording->host.at);
-    if (recording->run_name.at && trace->runs.count > 2)
-        buffer_printf(out, " in run %s", recording->run_name.at);
-    for (size_t i = 0; i < LABELS_NAMED && labels.at && json_next_member(&labels, &key, &value);
-         i++) {
-        buffer_printf(out, ", %.*s=", (int)key.bytes, key.at);
-        buffer_add(out, json_as_text(value, &scratch));
-    }
-}
-
-/* What fills a queue is the work of the stage that it leads to. */
+/* What fills a queue is the work of the stage that it leads to. That is said only once. */
 static void add_cause_of_queue(const struct writing *writing, struct buffer *out, size_t part)
 {
     const struct causes *causes = writing->causes;
@@ -110,6 +78,8 @@ static void add_cause_of_queue(const struct writing *writing, struct buffer *out
                                        queue->is_hop ? BUSY_OCCUPIED : BUSY_WORKING,
                                        causes->start_ns, causes->end_ns);
 
+    for (size_t i = 0; i + 1 < writing->findings->count; i++)
+        busy_ns = writing->findings->at[i].part == part ? 0 : busy_ns;
     if (queue->kind != TIME_QUEUEING || work == NO_PART || !busy_ns)
         return;
     buffer_printf(out, " That stage is busy %.0f %% of the time, above all with %s.",
@@ -161,8 +131,7 @@ static void write_tail(const struct writing *writing, size_t part)
     buffer_printf(out, " than the median, and %s %s in all against %s.",
                   plural((int64_t)causes->cohort_sizes[COHORT_SLOW], "takes", "take"),
                   spell(slow_ns).text, spell(median_ns).text);
-    if (part != suspect_largest(causes))
-        add_cause_of_queue(writing, out, part);
+    add_cause_of_queue(writing, out, part);
     latest(writing)->examples = causes->tallies.at[part].examples;
 }
 
@@ -176,7 +145,8 @@ static void write_stall(const struct writing *writing, size_t part)
     buffer_add(out, TEXT("Rare stalls make the slowest requests: "));
     add_part(writing, out, part);
     buffer_printf(out, " takes up to %s in %s of %s requests",
-                  spell((double)tally->examples[0].ns).text, grouped((int64_t)tally->stalls).text,
+                  spell((double)tally->examples[0].ns).text,
+                  grouped((int64_t)count_stalls(causes, part)).text,
                   grouped((int64_t)causes->timings.count).text);
     if (usual_ns > 0)
         buffer_printf(out, ", and usually %s", spell(usual_ns).text);
@@ -188,7 +158,12 @@ static void write_laggard(const struct writing *writing, const struct laggard *l
 {
     struct buffer *out = begin(writing, "process", laggard->share->part);
 
-    buffer_printf(out, "One process of %s is slow (", stage_of(writing, laggard->share->part));
+    if (laggard->fellows)
+        buffer_printf(out, "%s processes of %s are slow (above all ",
+                      grouped((int64_t)laggard->fellows + 1).text,
+                      stage_of(writing, laggard->share->part));
+    else
+        buffer_printf(out, "One process of %s is slow (", stage_of(writing, laggard->share->part));
     process_describe(writing->trace, laggard->share->process, out);
     buffer_add(out, TEXT("): "));
     add_part(writing, out, laggard->share->part);
@@ -259,7 +234,11 @@ static void write_overall(const struct writing *writing, const struct levels *le
     size_t excess = ratio >= TAIL_MATTERS ? suspect_excess(causes) : NO_PART;
     size_t stall = ratio >= TAIL_LEADS ? suspect_stall(causes) : NO_PART;
     struct laggard laggard = suspect_laggard(causes);
-    bool laggard_leads = laggard.own_ns - laggard.others_ns > LAGGARD_LEADS * causes->durations.p50;
+    double tail_ns = causes->cohort_ns[COHORT_SLOW] -
+                     (double)causes->cohort_sizes[COHORT_SLOW] * causes->durations.p50;
+    bool laggard_leads =
+        laggard.own_ns - laggard.others_ns > LAGGARD_LEADS * causes->durations.p50 &&
+        laggard_cost_ns(&laggard) > LAGGARD_LEADS * tail_ns;
     bool tail_leads = ratio >= TAIL_LEADS && stall == NO_PART && excess != NO_PART;
 
     if (laggard_leads)
@@ -308,6 +287,38 @@ static void write_subject(const struct writing *writing, const struct levels *le
     write_split(writing);
 }
 
+static void add_standing(const struct writing *writing, struct buffer *out, size_t standing)
+{
+    const struct shape *shape = trace_shape(writing->trace, (uint32_t)(standing / 2));
+
+    buffer_printf(out, "in %s, %s %s.", trace_text(writing->trace, shape->stage).at,
+                  standing % 2 ? "inside" : "after", trace_text(writing->trace, shape->name).at);
+}
+
+/* The slowest requests of all are those that never end. */
+static void write_unfinished(const struct writing *writing)
+{
+    const struct causes *causes = writing->causes;
+    struct buffer *out = begin(writing, "unfinished", NO_PART);
+    size_t most = 0;
+
+    if (causes_have_subject(causes)) {
+        buffer_printf(out, "%s is unfinished, and stands ",
+                      causes->view->options->filter.request.at);
+        add_standing(writing, out, causes->subject.standing);
+        return;
+    }
+    for (size_t i = 1; i < causes->standings.count; i++)
+        most = causes->standings.at[i] > causes->standings.at[most] ? i : most;
+    buffer_printf(out, "%s of %s requests %s unfinished; %s %s ",
+                  grouped((int64_t)causes->unfinished).text,
+                  grouped((int64_t)(causes->timings.count + causes->incomplete)).text,
+                  plural((int64_t)causes->unfinished, "is", "are"),
+                  grouped((int64_t)causes->standings.at[most]).text,
+                  plural((int64_t)causes->standings.at[most], "stands", "stand"));
+    add_standing(writing, out, most);
+}
+
 static void write_notes(const struct writing *writing)
 {
     const struct causes *causes = writing->causes;
@@ -325,6 +336,10 @@ static void write_notes(const struct writing *writing)
             begin(writing, "note", NO_PART),
             TEXT("It lacks its start or its end, so this is the way to the last thing that it "
                  "recorded; `hoptrace report` says where unfinished work stood."));
+    if (!subject->occurrences && !causes->view->run && writing->trace->runs.count > 2)
+        buffer_add(begin(writing, "note", NO_PART),
+                   TEXT("These are several runs together; --run picks one, and `hoptrace diff` "
+                        "compares two."));
     if (!subject->occurrences && incomplete)
         buffer_printf(begin(writing, "note", NO_PART),
                       "%s %s left out; --request explains any one.", grouped(incomplete).text,
@@ -359,11 +374,22 @@ void findings_write(struct findings *findings, const struct causes *causes,
                     const struct levels *levels)
 {
     struct writing writing = {findings, causes, causes->view->trace};
+    bool has_unfinished =
+        causes_have_subject(causes) ? causes->subject.standing : causes->unfinished;
+    bool unfinished_lead =
+        has_unfinished &&
+        (causes_have_subject(causes) ||
+         (double)causes->unfinished >=
+             UNFINISHED_LEAD * (double)(causes->timings.count + causes->incomplete));
 
-    if (suspect_largest(causes) == NO_PART)
-        buffer_add(begin(&writing, "nothing", NO_PART), text_of(say_what_is_missing(causes)));
-    else
+    if (unfinished_lead)
+        write_unfinished(&writing);
+    if (suspect_largest(causes) != NO_PART)
         (causes_have_subject(causes) ? write_subject : write_overall)(&writing, levels);
+    else if (!unfinished_lead)
+        buffer_add(begin(&writing, "nothing", NO_PART), text_of(say_what_is_missing(causes)));
+    if (has_unfinished && !unfinished_lead)
+        write_unfinished(&writing);
     write_notes(&writing);
 }
 

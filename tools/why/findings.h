@@ -20,6 +20,3 @@ struct findings {
 void findings_write(struct findings *findings, const struct causes *causes,
                     const struct levels *levels);
 void findings_free(struct findings *findings);
-
-/* Appends "pid 12 on node7, replica=1", with only what tells processes apart. */
-void process_describe(const struct trace *trace, uint32_t number, struct buffer *out);

@@ -2,6 +2,10 @@
  * never looks at a point again, so the parts add up and the walk is linear. */
 #include "tools/why/path.h"
 
+enum {
+    JOIN_POINTS = 32 /* how far back to look for another input of a join */
+};
+
 struct walk {
     const struct graph *graph;
     const struct activity *activity;
@@ -33,6 +37,18 @@ static const struct track *track_of(const struct walk *walk, const struct point 
     return &walk->graph->tracks.at[point->track];
 }
 
+/* A thread pool's spans have no parent, though the thread that took the request waits for them. */
+static bool was_handed_over(const struct walk *walk, const struct point *end)
+{
+    const struct graph *graph = walk->graph;
+    const struct cover *wrapper = graph_cover(graph, walk->here);
+    const struct point *start = &graph->points.at[wrapper->start];
+
+    return !graph->request->spans[end->source].parent && end->thread != start->thread &&
+           graph->covers.at[end->source].start > wrapper->start &&
+           start->thread == graph->points.at[track_of(walk, start)->first_point].thread;
+}
+
 /* A span waits for its children and for what its stage receives. One where the request began may
  * also wrap calls to processes that record no hops. */
 static bool is_within_span(const struct walk *walk, const struct point *other)
@@ -45,8 +61,8 @@ static bool is_within_span(const struct walk *walk, const struct point *other)
         walk->graph->covers.at[other->source].parent == here->cover)
         return true;
     if (track_of(walk, other)->process == track_of(walk, here)->process)
-        return !point_is_span(other) &&
-               (other->track == here->track || other->thread == here->thread);
+        return point_is_span(other) ? was_handed_over(walk, other)
+                                    : other->track == here->track || other->thread == here->thread;
     return here->track == walk->origin && !point_begins_work(other) &&
            !track_of(walk, other)->process_has_hops;
 }
@@ -64,7 +80,9 @@ static bool may_wait_for(const struct walk *walk, const struct point *other)
         return track == own;
     if (track->process == own->process)
         return !track->has_hops || !own->has_hops;
-    return !(cover && cover->is_work) && (!track->process_has_hops || !own->process_has_hops);
+    if (cover && cover->is_work)
+        return walk->here->track == walk->origin && !track->process_has_hops;
+    return !track->process_has_hops || !own->process_has_hops;
 }
 
 static bool is_in_peer(const struct walk *walk, const struct point *other)
@@ -132,19 +150,38 @@ static void pass_hop(struct walk *walk, const struct point *before, int64_t arri
         pass(walk, part_of_hop(walk->parts, walk->here, TIME_TRANSFER), total_ns - queued_ns);
 }
 
-/* A chunk that had arrived while its stage was still at the one before was not what held it up. */
+/* Whether the receiver first took an input from elsewhere that was sent later. It then collects in
+ * a fixed order, and even its quickest hop includes the wait for the other. */
+static bool was_passed_over(const struct walk *walk, const struct point *send)
+{
+    const struct point *points = walk->graph->points.at;
+    size_t first = walk->place > JOIN_POINTS ? walk->place - JOIN_POINTS : 0;
+
+    for (size_t place = first > walk->here->send ? first : walk->here->send; place < walk->place;
+         place++) {
+        if (points[place].send && points[place].thread == walk->here->thread &&
+            points[place].route != walk->here->route &&
+            points[points[place].send - 1].time_ns > send->time_ns)
+            return true;
+    }
+    return false;
+}
+
+/* An input that had arrived while its stage was still at an earlier one was not what held it up. */
 static const struct point *step_over_hop(struct walk *walk)
 {
     const struct point *here = walk->here;
     const struct point *send = &walk->graph->points.at[here->send - 1];
     const struct point *own =
         find_before(walk, here->send > walk->first ? here->send : walk->first, may_wait_for);
-    int64_t arrival_ns = send->time_ns + activity_floor_ns(walk->activity, here->route - 1);
-    bool is_behind_itself = own && own->track == here->track && own->role != POINT_RECEIVE &&
-                            own->time_ns > arrival_ns &&
-                            here->time_ns - own->time_ns < own->time_ns - send->time_ns;
+    int64_t floor_ns =
+        here->time_ns > send->time_ns ? activity_floor_ns(walk->activity, here->route - 1) : 0;
+    int64_t idle_ns = own && own->track == here->track ? here->time_ns - own->time_ns : INT64_MAX;
+    int64_t due_ns = own ? own->time_ns - send->time_ns : 0;
+    bool is_behind_itself = (idle_ns < due_ns && own->role != POINT_RECEIVE && due_ns > floor_ns) ||
+                            (idle_ns < due_ns / 4 && was_passed_over(walk, send));
 
-    pass_hop(walk, is_behind_itself ? own : send, arrival_ns);
+    pass_hop(walk, is_behind_itself ? own : send, send->time_ns + floor_ns);
     return is_behind_itself ? own : send;
 }
 
@@ -159,6 +196,8 @@ static int64_t find_queueing(const struct walk *walk, int64_t total_ns)
         return 0;
     if (here->role == POINT_SPAN_START && walk->graph->request->spans[here->source].is_batch)
         return total_ns;
+    if (activity_is_concurrent(walk->activity, here->thread))
+        return 0;
     return activity_busy_ns(walk->activity, here->thread, BUSY_WORKING, walk->now_ns - total_ns,
                             walk->now_ns);
 }
@@ -181,6 +220,17 @@ static void pass_locally(struct walk *walk, const struct point *before)
         pass(walk, part, total_ns - queued_ns);
 }
 
+static bool awaits_reply(const struct walk *walk, const struct point *before)
+{
+    const struct cover *cover = graph_cover(walk->graph, walk->here);
+
+    return !track_of(walk, walk->here)->has_receives &&
+           (before->role == POINT_SEND || before->role == POINT_ADMISSION) &&
+           (walk->here->role == POINT_RESPONSE ||
+            (walk->here->track == walk->origin && before->role == POINT_SEND &&
+             !(cover && cover->is_work)));
+}
+
 static const struct point *step(struct walk *walk)
 {
     const struct point *here = walk->here;
@@ -197,8 +247,7 @@ static const struct point *step(struct walk *walk)
     }
     before = find_before(walk, walk->first, may_wait_for);
     /* Results often come back, and work often starts, without a recorded hop. */
-    if (!before || (here->role == POINT_RESPONSE && !track_of(walk, here)->has_receives &&
-                    (before->role == POINT_SEND || before->role == POINT_ADMISSION)))
+    if (!before || awaits_reply(walk, before))
         before = find_before(walk, walk->first, ends_anything);
     before = before ? before : find_before(walk, walk->first, is_any);
     pass_locally(walk, before);

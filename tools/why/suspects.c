@@ -53,14 +53,28 @@ static double score_work(const struct causes *causes, size_t part, uint32_t stag
                : 0;
 }
 
-static bool stalls(const struct causes *causes, size_t part)
+/* A part that few requests have at all has no usual length. */
+size_t count_stalls(const struct causes *causes, size_t part)
 {
     const struct tally *tally = &causes->tallies.at[part];
+    bool is_rare = tally->all.count * STALLS_ONE_IN <= (double)causes->timings.count;
+    double times_median =
+        is_rare ? 1 : STALL_TIMES_TYPICAL * moments_typical_ns(&tally->all) / causes->durations.p50;
+    size_t count = 0;
 
-    return causes->parts.list.at[part].kind != TIME_QUEUEING && tally->stalls &&
-           tally->stalls * STALLS_ONE_IN <= causes->timings.count &&
-           (tally->all.count == (double)tally->stalls ||
-            (double)tally->examples[0].ns >= STALL_TIMES_TYPICAL * moments_typical_ns(&tally->all));
+    for (size_t bin =
+             (size_t)fmin(fmax(LENGTH_BINS_PER_OCTAVE * log2(times_median), 0), LENGTH_BINS - 1);
+         bin < LENGTH_BINS; bin++)
+        count += tally->lengths[bin];
+    return count;
+}
+
+static bool stalls(const struct causes *causes, size_t part)
+{
+    size_t count = count_stalls(causes, part);
+
+    return causes->parts.list.at[part].kind != TIME_QUEUEING && count &&
+           count * STALLS_ONE_IN <= causes->timings.count;
 }
 
 static double score_stall(const struct causes *causes, size_t part, uint32_t stage)
@@ -109,20 +123,27 @@ static double variance_of_mean(const struct moments *moments)
     return fmax(moments->squares / moments->count - mean * mean, 0) / (moments->count - 1);
 }
 
+static struct moments combine(const struct moments *a, const struct moments *b, double sign)
+{
+    return (struct moments){a->count + sign * b->count, a->total_ns + sign * b->total_ns,
+                            a->logs + sign * b->logs, a->squares + sign * b->squares};
+}
+
+/* Behind a shared queue, the slower a process is, the fewer requests it gets. */
 static struct laggard weigh(const struct causes *causes, const struct share *share,
                             const struct moments *total)
 {
     const struct moments *own = &share->moments;
-    struct moments others = {total->count - own->count, total->total_ns - own->total_ns,
-                             total->logs - own->logs, total->squares - own->squares};
-    struct laggard laggard = {share, own->total_ns / own->count, 0, 0};
+    struct moments others = combine(total, own, -1);
+    struct laggard laggard = {.share = share, .own_ns = own->total_ns / own->count};
     double lead;
 
-    if (own->count < LAGGARD_LEAST_REQUESTS || others.count < LAGGARD_LEAST_REQUESTS)
+    if (own->count < 2 || others.count < LAGGARD_LEAST_REQUESTS)
         return (struct laggard){0};
     laggard.others_ns = others.total_ns / others.count;
     lead = own->logs / own->count - others.logs / others.count;
-    if (lead < log(LAGGARD_LEAST_RATIO) ||
+    if (lead <
+            log(own->count < LAGGARD_LEAST_REQUESTS ? STALL_TIMES_TYPICAL : LAGGARD_LEAST_RATIO) ||
         lead < LAGGARD_LEAST_ERRORS * sqrt(variance_of_mean(own) + variance_of_mean(&others)) ||
         laggard.own_ns < LAGGARD_LEAST_RATIO * laggard.others_ns ||
         laggard.own_ns - laggard.others_ns < LAGGARD_LEAST_SHARE * causes->durations.p50)
@@ -130,37 +151,61 @@ static struct laggard weigh(const struct causes *causes, const struct share *sha
     return laggard;
 }
 
-static double cost_of(const struct laggard *laggard)
+/* A process's peers do the same part in the same run. */
+static uint64_t peers_of(const struct causes *causes, const struct share *share)
 {
-    return laggard->share ? (laggard->own_ns - laggard->others_ns) * laggard->share->moments.count
-                          : 0;
+    const struct trace *trace = causes->view->trace;
+
+    return (uint64_t)share->part << 32 |
+           trace_recording(trace, &trace->processes.at[share->process])->run;
+}
+
+/* A peer is slow too if it is nearer to the laggard than to the rest. */
+static void sort_out_peers(const struct causes *causes, struct laggard *laggard)
+{
+    double limit_ns =
+        fmax(sqrt(laggard->own_ns * laggard->others_ns), LAGGARD_LEAST_RATIO * laggard->others_ns);
+    struct moments others = {0};
+
+    for (const struct share *share = causes->shares.at;
+         share < causes->shares.at + causes->shares.count; share++) {
+        if (share == laggard->share || peers_of(causes, share) != peers_of(causes, laggard->share))
+            continue;
+        if (share->moments.count > 1 && moments_typical_ns(&share->moments) > limit_ns) {
+            laggard->fellows++;
+        } else {
+            laggard->others++;
+            others = combine(&others, &share->moments, 1);
+        }
+    }
+    laggard->others_ns = others.total_ns / others.count;
 }
 
 /* A queue before a slow process is its symptom, so the slowness is named if there is any. */
 struct laggard suspect_laggard(const struct causes *causes)
 {
-    struct moments *totals = allocate_zeroed((causes->tallies.count + 1) * sizeof(*totals));
+    CLEANUP(dictionary_free) struct dictionary groups = {0};
+    struct moments *totals = allocate_zeroed((causes->shares.count + 1) * sizeof(*totals));
     struct laggard best[2] = {0}; /* by whether it is queueing */
     struct laggard *found;
 
     for (size_t i = 0; i < causes->shares.count; i++) {
-        const struct moments *own = &causes->shares.at[i].moments;
-        struct moments *total = &totals[causes->shares.at[i].part];
+        struct moments *total =
+            &totals[dictionary_add(&groups, peers_of(causes, &causes->shares.at[i]), TEXT(""))];
 
-        *total = (struct moments){total->count + own->count, total->total_ns + own->total_ns,
-                                  total->logs + own->logs, total->squares + own->squares};
+        *total = combine(total, &causes->shares.at[i].moments, 1);
     }
     for (size_t i = 0; i < causes->shares.count; i++) {
         const struct share *share = &causes->shares.at[i];
-        struct laggard laggard = weigh(causes, share, &totals[share->part]);
+        struct laggard laggard = weigh(
+            causes, share, &totals[dictionary_find(&groups, peers_of(causes, share), TEXT(""))]);
 
         found = &best[causes->parts.list.at[share->part].kind == TIME_QUEUEING];
-        *found = cost_of(&laggard) > cost_of(found) ? laggard : *found;
+        *found = laggard_cost_ns(&laggard) > laggard_cost_ns(found) ? laggard : *found;
     }
     free(totals);
     found = &best[!best[false].share];
-    for (size_t i = 0; found->share && i < causes->shares.count; i++)
-        found->others += causes->shares.at[i].part == found->share->part &&
-                         &causes->shares.at[i] != found->share;
+    if (found->share)
+        sort_out_peers(causes, found);
     return *found;
 }

@@ -357,7 +357,8 @@ int view_why(struct view *view)
          !tables_show_all(view) && !tables_show(view, "findings") && i < why.findings.count; i++) {
         const char *topic = why.findings.at[i].topic;
 
-        if (strcmp(topic, "nothing") == 0 || strcmp(topic, "note") == 0)
+        if (strcmp(topic, "nothing") == 0 || strcmp(topic, "note") == 0 ||
+            strcmp(topic, "unfinished") == 0)
             view_warn(view, "%s", buffer_string(&why.findings.at[i].sentence));
     }
     return tables_render(view, tables, COUNT_OF(overall_tables), &why);

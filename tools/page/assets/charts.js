@@ -43,7 +43,7 @@ function latencyChart(data, width) {
   const x = (ms) => MARGIN.left + (ms / data.duration_ms) * (width - MARGIN.left - MARGIN.right);
   const { y, values } = latencyScale(data, bottom);
   const dots = data.requests
-    .map((request) => ({ request, x: x(request.at_ms), y: y(request.duration_ms) }))
+    .map((request) => ({ request, x: x(request.at_ms), y: request.complete ? y(request.duration_ms) : 4 }))
     .sort((a, b) => a.x - b.x);
   const ring = svg("circle", { class: "chosen", r: 0 });
   const spoken = html("p", { class: "soft", "aria-live": "polite" }, "Click a request, or use the arrow keys and Enter.");
@@ -82,9 +82,10 @@ function latencyChart(data, width) {
       timeAxis(0, data.duration_ms, x, MARGIN.top, bottom),
       valueAxis(values, y, width, duration),
       bandAndCurve(latency.p50_ms, latency.p95_ms, latency.p50_ms, (i) => x(((i + 0.5) * data.duration_ms) / latency.p50_ms.length), y),
-      dots.map((dot) => svg("circle", { class: `dot ${dot.request.kind ?? "unexplained"}`, cx: dot.x, cy: dot.y, r: dots.length > 300 ? 2.2 : 3.4 })),
+      dots.map((dot) => svg("circle", { class: `dot ${dot.request.complete ? dot.request.kind ?? "unexplained" : "incomplete"}`, cx: dot.x, cy: dot.y, r: dots.length > 300 ? 2.2 : 3.4 })),
       ring),
-    html("div", { class: "legend" }, "A dot has the colour of its largest part:", KINDS.map((kind) => kindLabel(kind))),
+    html("div", { class: "legend" }, "A dot has the colour of its largest part:", KINDS.map((kind) => kindLabel(kind)),
+      dots.some((dot) => !dot.request.complete) && kindLabel("incomplete", "incomplete, at the top")),
     spoken,
   ];
 }
@@ -112,7 +113,17 @@ function laneChart({ lanes, duration_ms: totalMs }, width) {
     timeAxis(0, totalMs, x, 0, lanes.length * pitch), lanes.map(lane));
 }
 
-const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+function compact(value) {
+  const power = Math.floor(Math.log10(Math.abs(value) || 1) / 3);
+  if (power < -1 || power > 5) return value.toExponential(0);
+  return power < 1 ? String(Number(value.toPrecision(3))) : `${Number((value / 1e3 ** power).toPrecision(3))} ${" kMGTP"[power]}`;
+}
+
+/* A gauge holds its value, so one that was set only once is still a line. */
+function heldToTheEnd(values) {
+  const set = values.filter((value) => value !== null);
+  return set.length === 1 ? [...values.slice(0, -1), set[0]] : values;
+}
 
 function gaugeChart(gauge, totalMs, width) {
   const height = 120;
@@ -120,7 +131,7 @@ function gaugeChart(gauge, totalMs, width) {
   const least = Math.min(0, smallest(gauge.min));
   const most = Math.max(greatest(gauge.max), least < 0 ? 0 : -Infinity) || (least < 0 ? 0 : 1);
   const across = width - MARGIN.left - MARGIN.right;
-  const y = (value) => bottom - ((value - least) / (most - least)) * (bottom - MARGIN.top);
+  const y = (value) => bottom - ((value / 2 - least / 2) / (most / 2 - least / 2)) * (bottom - MARGIN.top);
   const tip = (atX) => {
     const slice = Math.floor(((atX - MARGIN.left) / across) * gauge.mean.length);
     return (gauge.mean[slice] ?? null) !== null && `${grouped(gauge.mean[slice])}, from ${grouped(gauge.min[slice])} to ${grouped(gauge.max[slice])}`;
@@ -129,6 +140,6 @@ function gaugeChart(gauge, totalMs, width) {
     html("h3", null, gauge.name, html("span", { class: "soft" }, ` ${gauge.stage}, ${gauge.process}`)),
     svg("svg", { width, height, tip, role: "img", "aria-label": `From ${grouped(smallest(gauge.min))} to ${grouped(greatest(gauge.max))}` },
       timeAxis(0, totalMs, (ms) => MARGIN.left + (ms / totalMs) * across, MARGIN.top, bottom),
-      valueAxis(ticks(least, most, 3), y, width, compact.format),
-      bandAndCurve(gauge.min, gauge.max, gauge.mean, (i) => MARGIN.left + ((i + 0.5) * across) / gauge.mean.length, y)));
+      valueAxis(ticks(least, most, 3), y, width, compact),
+      bandAndCurve(gauge.min, gauge.max, heldToTheEnd(gauge.mean), (i) => MARGIN.left + ((i + 0.5) * across) / gauge.mean.length, y)));
 }

@@ -48,7 +48,7 @@ function fitted(text, width) {
 
 function ticks(least, most, wanted) {
   const rough = (most - least) / Math.max(wanted, 1);
-  if (!(rough > 0)) return [least];
+  if (!(rough > 0 && rough < 1e307)) return [least];
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999);
   const first = Math.ceil(least / step);

@@ -82,7 +82,7 @@ function requestList(data) {
     const rows = data.requests.filter((request) => request.id.includes(page.filter)).sort((a, b) => b.duration_ms - a.duration_ms);
     const link = (request) => requestLink(request.id, `list ${request.run} ${request.occurrence}`, () => openRequest(request));
     holder.replaceChildren(rows.length
-      ? table("Requests", rows, [{ key: "id", title: "request", draw: link }, ...(data.runs > 1 ? ["run"] : []), "at_ms", "duration_ms", meterColumn(rows, "duration_ms"), { key: "cause", title: "largest part" }, "complete"])
+      ? table("Requests", rows, [{ key: "id", title: "request", draw: link }, ...(data.runs > 1 ? ["run"] : []), "at_ms", { key: "duration_ms", draw: (row) => `${row.complete ? "" : "≥ "}${duration(row.duration_ms)}` }, meterColumn(rows, "duration_ms"), { key: "cause", title: "largest part" }, "complete"])
       : soft(data.served ? "None of these has that id; Enter looks it up in the trace." : "No embedded request has that id."));
   };
   const input = html("input", {
@@ -138,7 +138,7 @@ function lossSection({ report, warnings }) {
   return [
     notes.length ? html("ul", null, notes.map((note) => html("li", null, note))) : soft("Nothing was dropped, skipped, left unpaired or left unfinished."),
     report.unfinished.length > 0 && [html("h3", null, "Where work stood unfinished"),
-      table("Unfinished", report.unfinished, ["pid", "state", "stage", "where", "request_id", "open_ms", "open", "labels"])],
+      table("Unfinished", report.unfinished, ["pid", "state", "stage", "where", "request_id", { key: "open_ms", title: "open for" }, "open", "labels"])],
   ];
 }
 
@@ -180,9 +180,10 @@ function setTheme(isDark) {
   document.getElementById("theme").textContent = isDark ? "Light" : "Dark";
 }
 
-function openLinkedRequest() {
-  const id = new URLSearchParams(location.hash.slice(1)).get("request");
-  if (id !== null) openById(id);
+async function openLinkedRequest() {
+  const id = new URLSearchParams(location.hash.slice(1)).get("request") ?? (location.hash ? null : page.data.wanted);
+  const problem = id === null ? null : await openById(id);
+  if (problem) document.getElementById("findings").prepend(html("p", { class: "warning", role: "alert" }, problem));
 }
 
 function start() {
@@ -200,11 +201,10 @@ function start() {
     if (event.clientX < box.left || event.clientX > box.right || event.clientY < box.top || event.clientY > box.bottom) dialog.close();
   });
   addEventListener("resize", () => main.clientWidth !== page.width && keepingFocus(drawPage));
-  addEventListener("hashchange", openLinkedRequest);
+  addEventListener("hashchange", () => location.hash && openLinkedRequest());
 
   page.data = JSON.parse(page.source);
   drawPage();
-  if (page.data.wanted !== null && !location.hash) openById(page.data.wanted);
   openLinkedRequest();
   if (page.data.served) {
     const pause = document.getElementById("pause");

@@ -82,7 +82,9 @@ function table(name, rows, wanted) {
 
 function keepingFocus(redraw) {
   const key = document.activeElement?.dataset?.key;
+  const offsets = [...document.querySelectorAll(".scroll")].map((node) => node.scrollLeft);
   redraw();
+  document.querySelectorAll(".scroll").forEach((node, i) => { node.scrollLeft = offsets[i] ?? 0; });
   const same = [...document.querySelectorAll("[data-key]")].find((node) => node.dataset.key === key);
   same?.focus({ preventScroll: true });
 }
