@@ -3,21 +3,6 @@
 #include "storage/backlog.h"
 
 #include "storage/sql.h"
-#include "tools/formats/otlp/backlog_sql.h"
-
-static void read_positions(struct backlog *backlog)
-{
-    struct database *database = backlog->trace->database;
-    sqlite3_stmt *row = database_query(database, SQL_READ_POSITION, NO_PARAMETERS);
-    int64_t ids[8] = {0};
-
-    while (database_step(database, row)) {
-        for (size_t i = 0; i < COUNT_OF(ids); i++)
-            ids[i] = column_integer(row, (int)i);
-    }
-    backlog->end.rows = (struct position){ids[0], ids[1], ids[2], ids[3], ids[4]};
-    backlog->expired = (struct position){.event = ids[5], .gauge = ids[6], .finish = ids[7]};
-}
 
 /* An imported span never ends later, so it is placed by its chunk alone. */
 static int64_t end_of(const struct trace *trace, const struct process *process)
@@ -43,7 +28,7 @@ void backlog_open(struct backlog *backlog, struct trace *trace, struct dictionar
     struct dictionary kept = {0};
 
     *backlog = (struct backlog){.trace = trace, .is_live = trace->spool != SPOOL_ABSENT};
-    read_positions(backlog);
+    backlog->end.rows = cursor_read_position(trace, &backlog->expired);
     backlog->collected_ns = database_run(trace->database, SQL_BACKLOG_COLLECTED, NO_PARAMETERS);
     array_extend(&backlog->ends, trace->processes.count);
     for (size_t i = 1; i < trace->processes.count; i++) {

@@ -31,7 +31,7 @@ static struct position position_in(sqlite3_stmt *row)
                              column_integer(row, 3), column_integer(row, 4)};
 }
 
-static struct position read_position(struct trace *trace, struct position *expired)
+struct position cursor_read_position(struct trace *trace, struct position *expired)
 {
     sqlite3_stmt *row = database_query(trace->database, SQL_READ_POSITION, NO_PARAMETERS);
     struct position end = {0};
@@ -59,7 +59,7 @@ static int64_t identity_of(const struct trace *trace)
 bool cursor_meet(struct cursor *cursor, struct trace *trace)
 {
     struct position expired;
-    struct position end = read_position(trace, &expired);
+    struct position end = cursor_read_position(trace, &expired);
     int64_t identity = identity_of(trace);
     bool is_another = cursor->has_begun && !trace->database->error &&
                       (identity != cursor->identity || end.event < cursor->seen.event ||
@@ -252,7 +252,7 @@ int cursor_advance(struct cursor *cursor, struct trace *trace, int64_t now_ns,
 {
     struct step step = {.cursor = cursor, .trace = trace, .visit = visit};
     struct position expired;
-    struct position end = read_position(trace, &expired);
+    struct position end = cursor_read_position(trace, &expired);
     bool is_overtaken = expired.event > cursor->seen.event || expired.gauge > cursor->seen.gauge ||
                         expired.finish > cursor->seen.finish;
     size_t kept = 0;

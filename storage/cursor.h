@@ -38,6 +38,9 @@ struct cursor_visit {
     const struct progress *progress;
 };
 
+/* The snapshot's highest ids, and the last events, gauges and finishes that have expired. */
+struct position cursor_read_position(struct trace *trace, struct position *expired);
+
 /* Call it first with each snapshot. If another trace has taken the place of the one it followed,
  * it goes back to the start and returns true. */
 bool cursor_meet(struct cursor *cursor, struct trace *trace);

@@ -1,19 +1,20 @@
 tool_sources = files(
-    'cli/quantity.c',
-    'formats/fingerprint.c', 'formats/input.c', 'formats/jsonl_export.c',
+    'cli/quantity.c', 'formats/fingerprint.c', 'formats/input.c', 'formats/jsonl_export.c',
     'formats/jsonl_import.c', 'formats/jsonl_parse.c', 'formats/lines.c', 'formats/parts.c',
     'formats/prometheus.c', 'formats/protobuf.c', 'formats/registry.c', 'formats/sources.c',
-    'metrics/fields.c', 'metrics/novelty.c', 'metrics/observer.c', 'metrics/pools.c',
-    'metrics/streams.c', 'metrics/table.c', 'metrics/workload.c', 'metrics/works.c',
-    'render/cell.c', 'render/output.c', 'render/sheet.c', 'render/waterfall.c',
-    'views/breakdown.c', 'views/frames.c', 'views/frames_gather.c', 'views/handoffs.c', 'views/hops.c',
-    'views/info.c', 'views/loaders.c', 'views/loaders_gather.c', 'views/loaders_judge.c',
-    'views/pool_lines.c', 'views/pools.c', 'views/process_names.c', 'views/ranking.c',
-    'views/report.c',
-    'views/report_timelines.c', 'views/rtf.c', 'views/spans.c', 'views/sql.c',
-    'views/stages.c', 'views/stretch.c', 'views/tables.c', 'views/timeline.c', 'views/totals.c',
-    'views/unfinished.c', 'views/videos.c', 'views/view.c', 'views/workload.c',
-    'views/workload_fields.c', 'views/workload_gather.c', 'views/workload_requests.c')
+    'metrics/fields.c', 'metrics/gauges.c', 'metrics/novelty.c', 'metrics/observer.c',
+    'metrics/pools.c', 'metrics/streams.c', 'metrics/table.c', 'metrics/workload.c',
+    'metrics/works.c', 'net/bookmark.c', 'net/client.c', 'net/credentials.c', 'net/http.c',
+    'net/libcurl.c', 'net/otlp.c', 'net/otlp_endpoint.c', 'net/otlp_place.c', 'net/secrets.c',
+    'net/site.c', 'net/url.c', 'render/cell.c', 'render/output.c', 'render/sheet.c',
+    'render/waterfall.c', 'views/breakdown.c', 'views/frames.c', 'views/frames_gather.c',
+    'views/handoffs.c', 'views/hops.c', 'views/info.c', 'views/loaders.c',
+    'views/loaders_gather.c', 'views/loaders_judge.c', 'views/pool_lines.c', 'views/pools.c',
+    'views/process_names.c', 'views/ranking.c', 'views/report.c', 'views/report_timelines.c',
+    'views/rtf.c', 'views/spans.c', 'views/sql.c', 'views/stages.c', 'views/stretch.c',
+    'views/tables.c', 'views/timeline.c', 'views/totals.c', 'views/unfinished.c', 'views/videos.c',
+    'views/view.c', 'views/workload.c', 'views/workload_fields.c', 'views/workload_gather.c',
+    'views/workload_requests.c')
 foreach folder : ['align', 'diff', 'formats/otlp', 'formats/perfetto', 'net/clickhouse', 'page',
                   'top', 'why']
     subdir(folder)
@@ -30,9 +31,9 @@ tools = declare_dependency(
 
 program = executable(
     'hoptrace',
-    'cli/arguments.c', 'cli/collect.c', 'cli/console.c', 'cli/diff.c', 'cli/doctor.c', 'cli/gpu.c', 'cli/main.c',
-    'cli/merge.c', 'cli/options.c', 'cli/reading.c', 'cli/record.c', 'cli/recording.c',
-    'cli/remote_view.c', 'cli/serve.c', 'cli/shared.c', 'cli/ship.c', 'cli/top.c', 'net/http.c',
-    'net/site.c',
+    'cli/arguments.c', 'cli/collect.c', 'cli/console.c', 'cli/diff.c', 'cli/doctor.c', 'cli/gpu.c',
+    'cli/main.c', 'cli/merge.c', 'cli/options.c', 'cli/reading.c', 'cli/record.c',
+    'cli/recording.c', 'cli/remote_view.c', 'cli/serve.c', 'cli/shared.c', 'cli/ship.c',
+    'cli/top.c',
     dependencies: [tools, collector],
     install: true)

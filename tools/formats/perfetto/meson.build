@@ -1,1 +1,1 @@
-tool_sources += files('export.c', 'lanes.c', 'packets.c', 'tracks.c', '../../metrics/gauges.c')
+tool_sources += files('export.c', 'lanes.c', 'packets.c', 'tracks.c')
