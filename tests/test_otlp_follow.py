@@ -115,6 +115,29 @@ def test_a_request_without_a_response_goes_once_it_is_quiet(collect, program, fo
     assert len(check_whole(receiver.spans())) == 3
 
 
+def test_an_unanswered_request_gets_its_root_before_retention_takes_it(collect, program, receiver):
+    collect("--retain=500s")
+    server = program()
+    for request, ago_s in ("old", 380), ("young", 100):
+        ago = f"timestamp_ns=time.time_ns() - {ago_s} * 10**9"
+        server.ask(f"mark('request_admission', request_id='{request}', {ago})")
+    wait_until(lambda: value("SELECT count(*) FROM events") == 2)
+    assert "1 request is under way" in ship(receiver)
+    root = named(receiver.spans(), "request")
+    assert (root.request, root.marks) == ("old", ["request_admission"])
+
+
+def test_a_follower_may_start_before_its_collector(collect, program, start, receiver):
+    words = HOPTRACE, "ship", "trace.db", "--otlp", receiver.url, "--follow", "--interval=50ms"
+    stopped, shipper = (start(*words, env=leak_checked()) for _ in range(2))
+    stopped.await_message("waiting for a collector")
+    stopped.finish(signal.SIGTERM)
+    shipper.await_message("waiting for a collector")
+    collect()
+    program().ask("serve('r')")
+    await_span(receiver, "request", "r")
+
+
 def test_a_long_request_goes_in_parts_and_its_root_last(collect, program, follow, receiver):
     collect()
     server, shipper = program(), follow()

@@ -1,6 +1,7 @@
 /* The ship command: checks what it is asked, and hands over to the destination's shipper. */
 #include <errno.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "proto/clock.h"
@@ -8,8 +9,10 @@
 #include "tools/cli/command.h"
 #include "tools/cli/console.h"
 #include "tools/cli/recording.h"
+#include "tools/net/client.h"
 
 #define GIVE_UP_NS (60 * HT_SECOND)
+#define LOOK_NS (100 * HT_MS)
 
 static void say_nothing(const char *message)
 {
@@ -64,6 +67,34 @@ static void warn_of_losses_in(const char *path)
     trace_close(trace);
 }
 
+/* A collector makes the file first, and then its tables. */
+static bool is_yet_to_come(const char *path)
+{
+    struct trace *trace = NULL;
+    struct stat status;
+    int error;
+
+    if (stat(path, &status) < 0)
+        return errno == ENOENT;
+    if (!is_database_file(path))
+        return S_ISREG(status.st_mode) && !status.st_size;
+    error = trace_open(&trace, path);
+    trace_close(trace);
+    return error == -ENODATA;
+}
+
+/* False if a signal came first. */
+static bool await_trace(const char *path)
+{
+    for (bool has_said = false; is_yet_to_come(path); has_said = true) {
+        if (!has_said)
+            console_say("%s does not exist yet; waiting for a collector to make it", path);
+        if (!client_pause(LOOK_NS))
+            return false;
+    }
+    return true;
+}
+
 static int ship(struct arguments *arguments)
 {
     CLEANUP(credentials_free) struct credentials credentials = {0};
@@ -76,6 +107,12 @@ static int ship(struct arguments *arguments)
 
     if (error)
         return error;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    if (options->follows && !await_trace(path))
+        return 0;
     if (access(path, R_OK) < 0)
         return fail_errno("%s", path);
     if (!is_database_file(path))
@@ -88,10 +125,6 @@ static int ship(struct arguments *arguments)
     options->compresses = arguments->compresses;
     if (!options->give_up_ns && !options->follows)
         options->give_up_ns = GIVE_UP_NS;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     error = options->otlp ? ship_otlp(&shipment) : ship_clickhouse(&shipment);
     if (options->otlp && (!error || error == -EINTR))

@@ -26,6 +26,7 @@ struct round {
     struct loose_spans loose;
     struct part part;
     int64_t now_ns;
+    int64_t kept_ns; /* how long retention leaves a row; INT64_MAX if for good */
     int64_t hold_ns;
     int64_t last_request;
     ARRAY(struct held_request) still_held;
@@ -101,6 +102,16 @@ static int64_t next_look_ns(const struct round *round, const struct turn *last, 
     return over_ns > look_ns ? over_ns : look_ns;
 }
 
+/* Retention spares open spans, but a request without one must go while it has rows. */
+static bool is_over(const struct round *round, int64_t patience)
+{
+    const struct part *part = &round->part;
+
+    if (!part->has_running_span)
+        patience = least(patience, round->kept_ns / 4 * 3);
+    return !part->is_growing && (!patience || round->now_ns - patience >= part->latest_ns);
+}
+
 static int take_request(const struct request *request, void *context)
 {
     struct round *round = context;
@@ -118,7 +129,7 @@ static int take_request(const struct request *request, void *context)
     last = &part->outline.turns.at[part->outline.turns.count - 1];
     patience = patience_ns(round, last);
     has_news = part->oldest_new_ns != INT64_MAX;
-    closes = !part->is_growing && (!patience || round->now_ns - patience >= part->latest_ns);
+    closes = is_over(round, patience);
     if (closes || part->oldest_new_ns <= round->now_ns - round->hold_ns) {
         if (has_news || held.owes_top)
             held.owes_top = part_write(part, closes, held.owes_top);
@@ -257,15 +268,16 @@ static void read_clock(struct round *round)
     round->now_ns = trace->waiting_bytes > LOADER_LAG_BYTES || wall_ns < round->backlog.collected_ns
                         ? round->backlog.collected_ns
                         : wall_ns;
-    round->hold_ns = HOLD_NS;
-    if (trace->expired_until_ns != HT_NO_VALUE)
-        round->hold_ns = least(round->hold_ns, (round->now_ns - trace->expired_until_ns) / 4);
+    round->kept_ns = INT64_MAX;
+    if (trace->expired_until_ns != HT_NO_VALUE && trace->expired_until_ns < round->now_ns)
+        round->kept_ns = round->now_ns - trace->expired_until_ns;
     for (size_t i = 1; i < trace->recordings.count; i++) {
         const struct recording *recording = &trace->recordings.at[i];
 
         if (!recording->finished && recording->retention.age_ns)
-            round->hold_ns = least(round->hold_ns, recording->retention.age_ns / 4);
+            round->kept_ns = least(round->kept_ns, recording->retention.age_ns);
     }
+    round->hold_ns = least(HOLD_NS, round->kept_ns / 4);
 }
 
 static void run_round(struct round *round)
