@@ -128,6 +128,7 @@ def test_a_real_pipeline_from_its_findings_to_a_waterfall(visit):
     assert (
         page.locator("h1")
         .inner_text()
+        .replace("\u00a0", " ")
         .startswith(view("why", "trace.db", "--show=findings")[0]["text"])
     )
     assert page.locator("#pipeline .node").count() == page.locator("#pipeline .edge").count() == 4

@@ -1,60 +1,10 @@
 """Critical paths through requests whose right answer is known to the nanosecond."""
 
-import itertools
 import random
 
 import pytest
-from product import START_NS, cli, column, event, pick, span, view, write_events
-
-PIDS = {"front": 1, "a": 2, "b": 3, "join": 4, "side": 5}
-SPAN_IDS = itertools.count(1000)
-
-
-def mark(name, at_ms, stage, **more):
-    return event(name, at_ms, stage, **{"pid": PIDS[stage], **more})
-
-
-def hop(src, dst, sent_ms, received_ms, chunk=None, **more):
-    names = ("stage_hop_sent", "stage_input_received")
-    if chunk is not None:
-        names = ("stage_stream_chunk_sent", "stage_stream_chunk_received")
-        more["chunk_id"] = chunk
-    return [
-        mark(names[0], sent_ms, src, to_stage=dst, **more),
-        mark(names[1], received_ms, dst, from_stage=src, **more),
-    ]
-
-
-def work(name, at_ms, for_ms, stage, request="r", **more):
-    more = {"id": next(SPAN_IDS), "pid": PIDS[stage], "requests": [request], **more}
-    return span(name, at_ms, for_ms, stage=stage, **more)
-
-
-def between(start_ms, end_ms, *rest, request="r"):
-    return [
-        mark("request_admission", start_ms, "front", request=request),
-        *rest,
-        mark("terminal_response", end_ms, "front", request=request),
-    ]
-
-
-def through_a(request, start_ms, work_ms, wait_ms=0, **more):
-    begin_ms = start_ms + 1 + wait_ms
-    there = hop("front", "a", start_ms, begin_ms, request=request)
-    back = hop("a", "front", begin_ms + work_ms, begin_ms + work_ms + 1, request=request)
-    inner = [there[1], work("run", begin_ms, work_ms, "a", request), back[0]]
-    inner = [{**line, **more} for line in inner]
-    return between(start_ms, begin_ms + work_ms + 1, there[0], *inner, back[1], request=request)
-
-
-def path(events, *options, request="r"):
-    found = view("why", write_events(events), "--request", request, "--show=path", *options)
-    return pick(found, "duration_ms", "kind", "stage", "name")
-
-
-def first_line(events, *options):
-    return cli("why", write_events(events), *options).stdout.split("\n")[0]
-
+from product import START_NS, cli, column, event, pick, view, write_events
+from why_events import PIDS, between, first_line, hop, mark, path, through_a, work
 
 FAN = between(
     0,
@@ -316,71 +266,6 @@ def test_requests_that_hang_come_first():
         ]
     assert first_line(events) == "9 of 10 requests are unfinished; 9 stand in a, inside db."
     assert first_line(events, "--request=r3") == "r3 is unfinished, and stands in a, inside db."
-
-
-def hundred(slow_ms, is_slow=lambda number: number % 20 == 7, **more):
-    return [
-        line
-        for number in range(100)
-        for line in (
-            through_a(f"r{number}", number * 1000, slow_ms + number / 100, **more)
-            if is_slow(number)
-            else through_a(f"r{number}", number * 1000, 10)
-        )
-    ]
-
-
-def test_the_slowest_are_set_against_the_median_with_examples():
-    (row,) = view("why", write_events(hundred(30)), "--show=slow")
-    assert pick([row], "name", "median_ms", "slow_ms", "examples") == [
-        ("run", 10, 30.47, ["r87", "r67", "r47"])
-    ]
-    assert first_line(hundred(30)).startswith("The slowest 5 % spend 20.5 ms more on work in a")
-    assert first_line(hundred(12)).startswith("Most of the time is work in a (run): 84 %")
-    assert "takes up to 501 ms in 5 of 100 requests" in first_line(hundred(500))
-    assert first_line(hundred(30), "--request=r7").startswith(
-        "r7 took 32.1 ms, where the median is 12.0 ms. The difference is above all work in a (run)"
-    )
-
-
-def test_a_process_is_blamed_only_if_it_is_slow_as_a_rule():
-    assert "One process of a is slow (pid 9)" in first_line(hundred(30, lambda n: n % 2, pid=9))
-    events = hundred(9.5, lambda n: n % 2, pid=9) + through_a("once", -5000, 3000, pid=9)
-    assert "One process" not in cli("why", write_events(events)).stdout
-
-
-def test_a_slow_process_is_weighed_by_what_it_costs_and_only_against_its_run():
-    assert "(pid 9)" in first_line(hundred(400, lambda n: n in (3, 50), pid=9))
-    two = hundred(60, lambda n: n % 4 == 0, pid=9)
-    two += [line for n in range(25) for line in through_a(f"s{n}", -1000 * n - 500, 59, pid=8)]
-    assert first_line(two).startswith("2 processes of a are slow (above all pid 9)")
-    minor = hundred(16, lambda n: n < 5, pid=9) + through_a("stalled", -9000, 2000)
-    assert first_line(minor).startswith("Rare stalls")
-    runs = hundred(10) + [{**line, "run_id": "later"} for line in hundred(30, lambda n: True)]
-    report = cli("why", write_events(runs)).stdout
-    assert "process of" not in report
-    assert "`hoptrace diff` compares two" in report
-
-
-def test_gauges_and_pools_that_were_unusual_are_named_and_others_are_not():
-    events = hundred(30)
-    for number in range(100):
-        is_slow, at_ms = number % 20 == 7, number * 1000 - 1
-        for name, value in (("depth", 9 if is_slow else 1), ("noise", 50 + number % 3)):
-            events.append({**mark(name, at_ms, "a", request=None), "type": "gauge", "value": value})
-        free = 2 if is_slow else 60
-        events.append(
-            mark("pool", at_ms, "a", request=None, pool="full", capacity=100, available=free)
-        )
-    found = view("why", write_events(events), "--show=gauges")
-    assert {row["name"]: row["unusual"] for row in found} == {
-        "depth": True,
-        "full pool usage": True,
-        "noise": False,
-    }
-    report = cli("why", "events.jsonl").stdout
-    assert "depth in a (pid 2) was 9, against 1 " in report
-    assert "full pool usage in a (pid 2) was 0.98, against 0.4 " in report
 
 
 def test_incomplete_requests_are_counted_and_can_be_asked_about():

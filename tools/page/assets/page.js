@@ -1,6 +1,7 @@
 /* Puts the sections together, and keeps a served page up to date. */
 const REFRESH_MS = 3000;
 const PERCENTILES = ["count", "total_ms", "p50_ms", "p95_ms", "p99_ms", "max_ms"];
+tableStates.set("Parts", { shown: 6 });
 const main = document.querySelector("main");
 const dialog = document.querySelector("dialog");
 const page = { source: document.getElementById("data").textContent, filter: "", trouble: null };
@@ -31,7 +32,7 @@ function requestLink(id, place, onclick = () => openById(id)) {
 
 function findingsSection(data) {
   const { report, findings, parts } = data;
-  const sentence = (finding) => [finding.text,
+  const sentence = (finding) => [finding.text.replace(/(\d) (%|[num]?s)(?=[ .,:])/g, "$1\u00a0$2"),
     html("span", { class: "examples" }, finding.examples.map((id) => requestLink(id, finding.topic)))];
   const figure = (name, value) => html("div", null, html("dt", null, name), html("dd", null, value));
   const { latency } = data;

@@ -85,8 +85,8 @@ function drawEdge({ from, to, hops }, depth) {
   }
   return svg("g", { tip },
     svg("path", { class: hops.length ? "edge" : "edge inferred", d: path }), head,
-    main && svg("text", { class: "halo", x, y: y - 5, "text-anchor": "middle" }, duration(main.p50_ms)),
-    main && svg("text", { class: "halo soft", x, y: y + 13, "text-anchor": "middle" }, `p95 ${duration(main.p95_ms)}`));
+    main && svg("text", { class: "halo", x, y: y - 7, "text-anchor": "middle" }, duration(main.p50_ms)),
+    main && svg("text", { class: "halo soft", x, y: y + 15, "text-anchor": "middle" }, `p95 ${duration(main.p95_ms)}`));
 }
 
 function drawNode({ name, x, y, times, main }, mostMs) {

@@ -49,7 +49,7 @@ function drawBar(bar, track, x) {
       class: bar.type === "span" && track.device ? "device" : bar.type, x: x(bar.start), y, width, height: ROW - 2, rx: 3,
       tip: detailed(`${bar.name}\n${length}, from ${duration(bar.start)}`, bar),
     }),
-    room > 56 && svg("text", { x: x(bar.start) + (isBeside ? width : 0) + 4, y: y + 13 }, fitted(label, room) === label ? label : fitted(bar.name, room)),
+    room > 56 && svg("text", { class: isBeside && "halo", x: x(bar.start) + (isBeside ? width : 0) + 4, y: y + 13 }, fitted(label, room) === label ? label : fitted(bar.name, room)),
   ];
 }
 
@@ -84,9 +84,9 @@ function drawWaterfall(request, { tracks, bars, bottom }, { from, to, left, righ
       svg("text", { y: track.top + 16, "font-weight": 600 }, fitted(track.device ? `${track.stage} on ${track.device}` : track.stage, left * 0.85)),
       svg("text", { class: "soft", y: track.top + 31 }, fitted(track.process, left)),
     ]),
-    thinned(visible(bars), (bar) => [bar.track, bar.row, pixel(bar.start), pixel(bar.end)].join()).map((bar) => drawBar(bar, tracks[bar.track], x)),
     thinned(visible(request.path), (segment) => [pixel(segment.start), pixel(segment.end)].join()).map((segment) => drawSegment(segment, tracks, x)),
     thinned(visible(request.hops), (hop) => [hop.from, hop.to, pixel(hop.start), pixel(hop.end)].join()).map((hop) => drawHop(hop, tracks, x, exactX)),
+    thinned(visible(bars), (bar) => [bar.track, bar.row, pixel(bar.start), pixel(bar.end)].join()).map((bar) => drawBar(bar, tracks[bar.track], x)),
     thinned(visible(request.marks), (mark) => [mark.track, pixel(mark.start)].join()).map((mark) =>
       svg("circle", { class: "mark", cx: x(mark.start), cy: tracks[mark.track].y, r: 2.6, tip: detailed(`${mark.name}\nat ${duration(mark.start)}`, mark) })),
   ];
