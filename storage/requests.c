@@ -176,23 +176,46 @@ bool span_from_row(struct database *database, const struct catalog *catalog, sql
     return catalog_check(catalog, database, shape, thread);
 }
 
+/* True if there is no room for it. */
+static void take_span(sqlite3_context *call, int count, sqlite3_value **columns)
+{
+    struct group *group = sqlite3_user_data(call);
+    int64_t shape = sqlite3_value_int64(columns[2]);
+    int64_t thread = sqlite3_value_int64(columns[3]);
+    bool is_full =
+        !group->query || (group->spans.count && group->spans.count == group->query->rows_max);
+
+    (void)count;
+    sqlite3_result_int(call, is_full);
+    if (is_full || !catalog_check(group->catalog, group->database, shape, thread))
+        return;
+    *array_push(&group->spans) = (struct span){
+        .id = sqlite3_value_int64(columns[0]),
+        .parent = sqlite3_value_int64(columns[1]),
+        .shape = (uint32_t)shape,
+        .thread = (uint32_t)thread,
+        .start_ns = sqlite3_value_int64(columns[4]),
+        .duration_ns = value_integer(columns[5]),
+        .items = value_integer(columns[6]),
+        .is_batch = sqlite3_value_int(columns[7]),
+        .metadata = buffer_keep(&group->metadata,
+                                group->query->with_metadata ? value_text(columns[8]) : NO_TEXT)};
+}
+
 static void fetch_spans(struct group *group, int64_t request, bool *is_long)
 {
-    sqlite3_stmt *row =
-        database_query(group->database, SQL_SPANS_OF_REQUEST,
-                       PARAMETERS(INTEGER(request), INTEGER(group->query->with_metadata)));
-    struct span span;
+    *is_long |=
+        database_run(group->database, SQL_SPANS_OF_REQUEST,
+                     PARAMETERS(INTEGER(request), INTEGER(group->query->with_metadata))) == 1;
+}
 
-    while (database_step(group->database, row)) {
-        if (group->spans.count && group->spans.count == group->query->rows_max) {
-            *is_long = true;
-            sqlite3_reset(row);
+static void sort_spans(struct group *group)
+{
+    for (size_t i = 1; i < group->spans.count; i++) {
+        if (compare_spans(&group->spans.at[i - 1], &group->spans.at[i]) > 0) {
+            array_sort(&group->spans, compare_spans);
             return;
         }
-        if (!span_from_row(group->database, group->catalog, row, &span))
-            continue;
-        span.metadata = buffer_keep(&group->metadata, column_text(row, 7));
-        *array_push(&group->spans) = span;
     }
 }
 
@@ -220,7 +243,7 @@ static int visit_group(struct group *group, request_visitor *visit, void *contex
         } while (next < end && next->continues);
         if (group->database->error)
             break;
-        array_sort(&group->spans, compare_spans);
+        sort_spans(group);
         request.spans = group->spans.at;
         request.span_count = group->spans.count;
         request.event_count = (next < end ? next->first_event : group->events.count) - first_event;
@@ -318,8 +341,12 @@ int requests_visit(struct database *database, const struct catalog *catalog,
         return database->error;
     if (!group) {
         database->group = group = allocate_zeroed(sizeof(*group));
-        sqlite3_create_function_v2(database->connection, "take_event", -1, SQLITE_UTF8, group, NULL,
-                                   take_event, finish_taking, free);
+        sqlite3_create_function_v2(database->connection, "take_event", -1,
+                                   SQLITE_UTF8 | SQLITE_DIRECTONLY, group, NULL, take_event,
+                                   finish_taking, free);
+        sqlite3_create_function_v2(database->connection, "take_span", 9,
+                                   SQLITE_UTF8 | SQLITE_DIRECTONLY, group, take_span, NULL, NULL,
+                                   NULL);
     }
     *group = (struct group){.database = database,
                             .catalog = catalog,
@@ -328,6 +355,7 @@ int requests_visit(struct database *database, const struct catalog *catalog,
     total = sqlite3_column_int64(row, 1);
     sqlite3_reset(row);
     result = read_groups(group, total, visit, context);
+    group->query = NULL; /* a user's SQL can call the functions too */
     array_free(&group->members);
     array_free(&group->pieces);
     order_free(&group->piece_order);

@@ -100,10 +100,13 @@ SELECT take_event(time_ns, shape, thread, chunk_id) FROM _event WHERE id >= ?1 A
 SELECT take_event(time_ns, shape, thread, chunk_id, metadata)
 FROM _event WHERE id >= ?1 AND id < ?2;
 
+-- The same holds for a function in the condition, which can also end the scan, by being true.
 -- name: spans_of_request
-SELECT s.id, s.parent, s.shape, s.thread, s.start_ns, s.duration_ns, s.items,
-       CASE WHEN ?2 THEN s.metadata END, s.request IS NULL
-FROM _member m CROSS JOIN _span s ON s.id = m.span WHERE m.request = ?1;
+SELECT 1 FROM _member m CROSS JOIN _span s ON s.id = m.span
+WHERE m.request = ?1
+  AND take_span(s.id, s.parent, s.shape, s.thread, s.start_ns, s.duration_ns, s.items,
+                s.request IS NULL, CASE WHEN ?2 THEN s.metadata END)
+LIMIT 1;
 
 -- name: all_spans
 SELECT id, parent, shape, thread, start_ns, duration_ns, items, NULL, 0 FROM _span ORDER BY id;

@@ -2,7 +2,7 @@
 #include "tools/why/activity.h"
 
 enum {
-    SPELLS_MAX = 6 << 20,
+    SPELLS_MAX = 3 << 20,
     RECEIPTS_MAX = 1 << 20,
     OVERTAKEN_ONE_IN = 10,
     FIRST_GRAIN_NS = 10000,
