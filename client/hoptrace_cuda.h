@@ -34,7 +34,8 @@ HOPTRACE_API size_t hoptrace_cuda_flush(int64_t timeout_ns);
 
 /* Flushes as exit() does, gives up on the rest, destroys the library's events and streams, and
  * voids the process's tickets. Call it before cudaDeviceReset or cuCtxDestroy, while no other
- * thread is in one of these functions. They may be used again afterwards. */
+ * thread is in one of these functions, and free that context's timers too. The functions may be
+ * used again afterwards. */
 HOPTRACE_API void hoptrace_cuda_release(void);
 
 /* Records the gauges gpu_used_mb and gpu_total_mb for the stream's device, if CUDA is started. */
@@ -46,8 +47,8 @@ typedef struct hoptrace_cuda_timer hoptrace_cuda_timer;
 HOPTRACE_API hoptrace_cuda_timer *hoptrace_cuda_timer_new(void);
 HOPTRACE_API void hoptrace_cuda_timer_free(hoptrace_cuda_timer *timer);
 HOPTRACE_API int hoptrace_cuda_timer_start(hoptrace_cuda_timer *timer, void *stream);
-/* Both give -EINVAL when called out of turn. Unless it is to wait, the second gives -EAGAIN
- * while the GPU has yet to reach the stop. */
+/* Both give -EINVAL when called out of turn, and the first for another thread's per-thread stream.
+ * Unless it is to wait, the second gives -EAGAIN while the GPU has yet to reach the stop. */
 HOPTRACE_API int hoptrace_cuda_timer_stop(hoptrace_cuda_timer *timer);
 HOPTRACE_API int hoptrace_cuda_timer_elapsed(hoptrace_cuda_timer *timer, bool wait, double *ms);
 

@@ -20,7 +20,7 @@ enum {
     HT_OPEN_SPANS_MAX = 64, /* that can be implicit parents on one C thread */
 
     HT_GPU_SPANS_MAX = 4096,   /* open, or waiting for the GPU, in one CUDA context */
-    HT_GPU_TICKETS_MAX = 1024, /* of one process, whose work has yet to finish */
+    HT_GPU_TICKETS_MAX = 1024, /* of one context, whose work has yet to finish */
 
     HT_NVTX_NAMES_MAX = 4096, /* messages of one process that are their spans' names */
 

@@ -1,4 +1,4 @@
-/* An anchor is an event that the host saw recorded and then complete, so it lies between the two.
+/* An anchor is an event that the host saw unfinished and then complete, so it lies between the two.
  * Elapsed times are floats and the clocks drift, so an anchor serves for about a second. */
 #include "client/cuda/anchor.h"
 
@@ -12,6 +12,7 @@
 #define SPIN_NS (200 * HT_US)
 #define GOOD_ERROR_NS (20 * HT_US)
 #define RESOLUTION_NS HT_US
+#define VISIBLE_NS (20 * HT_US) /* ample for a finished event to show on the host */
 
 enum {
     TRIES = 3,
@@ -28,13 +29,17 @@ static int64_t error_at(const struct ht_anchors *anchors, int64_t time_ns)
 /* The probe becomes the anchor if it is the better of the two by now. */
 static int check_probe(struct ht_anchors *anchors, const struct ht_cuda_calls *calls)
 {
+    int64_t asked_ns = ht_clock_ns(CLOCK_MONOTONIC);
     unsigned result = calls->event_query(anchors->probe);
-    int64_t half_ns = (ht_clock_ns(CLOCK_MONOTONIC) - anchors->probed_ns + 1) / 2;
-    struct ht_placement placement = {anchors->probed_ns + half_ns, half_ns};
+    int64_t half_ns = (ht_clock_ns(CLOCK_MONOTONIC) - anchors->earliest_ns + 1) / 2;
+    struct ht_placement placement = {anchors->earliest_ns + half_ns, half_ns};
     struct CUevent_st *former = anchors->current;
 
-    if (result == HT_CUDA_NOT_READY)
+    if (result == HT_CUDA_NOT_READY) {
+        if (anchors->earliest_ns < asked_ns - VISIBLE_NS)
+            anchors->earliest_ns = asked_ns - VISIBLE_NS;
         return -EAGAIN;
+    }
     anchors->probed_ns = 0;
     if (result)
         return -EIO;
@@ -55,7 +60,7 @@ static int probe(struct ht_anchors *anchors, const struct ht_cuda_calls *calls)
 
     if (calls->event_record(anchors->probe, anchors->stream))
         return -EIO;
-    anchors->probed_ns = now_ns;
+    anchors->probed_ns = anchors->earliest_ns = now_ns;
     do
         error = check_probe(anchors, calls);
     while (error == -EAGAIN && ht_clock_ns(CLOCK_MONOTONIC) < now_ns + SPIN_NS);
@@ -84,10 +89,18 @@ int ht_anchors_place(struct ht_anchors *anchors, const struct ht_cuda_calls *cal
                      struct CUevent_st *event, struct ht_placement *placement)
 {
     int64_t now_ns = ht_clock_ns(CLOCK_MONOTONIC);
-    int error = now_ns >= anchors->renewal_ns ? renew(anchors, calls, now_ns) : 0;
+    int error = 0;
     float ms;
 
+    if (now_ns >= anchors->renewal_ns)
+        error = renew(anchors, calls, now_ns);
+    else if (anchors->probed_ns)
+        error = check_probe(anchors, calls);
     if (!anchors->placement.time_ns)
+        return error;
+    /* After an idle hour the old anchor is far off. The wait is never longer than its drift. */
+    if (error == -EAGAIN && ht_clock_ns(CLOCK_MONOTONIC) - anchors->probed_ns <
+                                (now_ns - anchors->placement.time_ns) / DRIFT_DIVISOR)
         return error;
     if (calls->event_elapsed(&ms, anchors->current, event))
         return -EIO;

@@ -15,12 +15,14 @@ struct ht_anchors {
     struct CUevent_st *current, *probe;
     struct ht_placement placement; /* of `current`; its time is 0 until there is one */
     int64_t probed_ns;             /* when `probe` was recorded, or 0 if it is not under way */
+    int64_t earliest_ns;           /* that `probe` can have for its time */
     int64_t renewal_ns;
 };
 
 #pragma GCC visibility push(hidden)
 
-/* For an event that is complete. Returns 0, -EAGAIN while there is no anchor yet, or -EIO. */
+/* For an event that is complete. Returns 0, -EAGAIN while an anchor is worth waiting for, or -EIO.
+ */
 int ht_anchors_place(struct ht_anchors *anchors, const struct ht_cuda_calls *calls,
                      struct CUevent_st *event, struct ht_placement *placement);
 void ht_anchors_destroy(struct ht_anchors *anchors, const struct ht_cuda_calls *calls);

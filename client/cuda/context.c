@@ -107,15 +107,16 @@ int ht_cuda_check_capture(struct CUstream_st *stream)
 
 int ht_cuda_enter_stream(struct ht_cuda_visit *visit, hoptrace_cuda_stream stream, bool may_start)
 {
-    bool is_default = (uintptr_t)stream.handle <= HT_CUDA_LAST_DEFAULT_STREAM;
+    bool is_default = (uintptr_t)stream.handle <= HT_CUDA_PER_THREAD_STREAM;
     bool is_checked = false;
     struct CUctx_st *current, *wanted;
     int error;
 
     if (!ht_cuda_find(may_start))
         return -ENODEV;
+    /* A driver that has never worked, such as the toolkit's stub, is as good as none. */
     if ((error = error_of(ht_cuda_driver.context_current(&current))))
-        return error;
+        return contexts ? error : -ENODEV;
     /* Where that can be told at once, a stream under capture is asked nothing else. */
     if (!is_default && current) {
         if ((error = ht_cuda_check_capture(stream.handle)))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "client/cuda/anchor.h"
@@ -28,6 +29,7 @@ struct ht_cuda_context {
     size_t slot_count;
 
     struct ht_anchors anchors; /* under the resolver's lock */
+    uint32_t export_count;     /* under the tickets' lock */
 };
 
 struct ht_cuda_visit {
@@ -36,6 +38,12 @@ struct ht_cuda_visit {
     bool is_pushed, is_relaxed;
     unsigned capture_mode; /* the caller's, while relaxed */
 };
+
+/* The per-thread handle is another stream in each thread. For the other handles this is 0. */
+static inline uintptr_t ht_cuda_stream_owner(const struct CUstream_st *stream)
+{
+    return (uintptr_t)stream == HT_CUDA_PER_THREAD_STREAM ? (uintptr_t)pthread_self() : 0;
+}
 
 /* Declares a visit that ends with its block. */
 #define HT_CUDA_VISIT(name) __attribute__((cleanup(ht_cuda_leave))) struct ht_cuda_visit name = {0}

@@ -116,6 +116,7 @@ static int wait_for(struct CUevent_st *event, void *context)
     ht_resolver_wake();
     keep_receipt(&slot->kept, receipt, opened_ns);
     slot->stream = receipt->stream;
+    slot->stream_owner = ht_cuda_stream_owner(slot->stream);
     slot->finish = finish_receipt;
     slot->launch_ns = ht_clock_ns(CLOCK_MONOTONIC);
     slot->has_failed = calls->event_record(slot->start, slot->stream);

@@ -16,12 +16,18 @@
 
 struct ht_cuda_driver ht_cuda_driver;
 
-static struct {
-    pthread_mutex_t mutex;
-    unsigned long long loads; /* how many libraries had been loaded at the last search */
-    struct ht_cuda_calls by_driver, by_runtime;
+struct runtime {
+    struct ht_cuda_calls calls;
     unsigned (*peek_error)(void);
     unsigned (*take_error)(void);
+};
+
+static struct {
+    /* Never held across dlopen or dlsym, whose lock a caller in a constructor already has. */
+    pthread_mutex_t mutex;
+    _Atomic unsigned long long loads; /* how many libraries the last finished search knew of */
+    struct ht_cuda_calls by_driver;
+    struct runtime runtime;
     /* Released once the functions are filled in; acquired by whoever calls them. */
     _Atomic bool has_driver, has_runtime;
     _Atomic int64_t retry_ns;
@@ -39,29 +45,44 @@ static bool bind_symbol(void *library, const char *name, void *function)
 
 static bool bind_driver(void *library)
 {
+    struct ht_cuda_calls calls;
+    struct ht_cuda_driver own;
     bool is_whole = true;
 
 #define BIND_SHARED(name, runtime, driver, parameters) \
-    is_whole &= bind_symbol(library, #driver, &found.by_driver.name);
-#define BIND_OWN(name, driver, parameters) \
-    is_whole &= bind_symbol(library, #driver, &ht_cuda_driver.name);
+    is_whole &= bind_symbol(library, #driver, &calls.name);
+#define BIND_OWN(name, driver, parameters) is_whole &= bind_symbol(library, #driver, &own.name);
     HT_CUDA_SHARED_CALLS(BIND_SHARED)
     HT_CUDA_DRIVER_CALLS(BIND_OWN)
+    pthread_mutex_lock(&found.mutex);
+    if (is_whole && !found.has_driver) {
+        found.by_driver = calls;
+        ht_cuda_driver = own;
+        found.has_driver = true;
+    }
+    pthread_mutex_unlock(&found.mutex);
     return is_whole;
 }
 
 static bool bind_runtime(void *library)
 {
-    bool is_whole = bind_symbol(library, "cudaPeekAtLastError", &found.peek_error) &&
-                    bind_symbol(library, "cudaGetLastError", &found.take_error);
+    struct runtime runtime;
+    bool is_whole = bind_symbol(library, "cudaPeekAtLastError", &runtime.peek_error) &&
+                    bind_symbol(library, "cudaGetLastError", &runtime.take_error);
 
-#define BIND_RUNTIME(name, runtime, driver, parameters) \
-    is_whole &= bind_symbol(library, #runtime, &found.by_runtime.name);
+#define BIND_RUNTIME(name, symbol, driver, parameters) \
+    is_whole &= bind_symbol(library, #symbol, &runtime.calls.name);
     HT_CUDA_SHARED_CALLS(BIND_RUNTIME)
+    pthread_mutex_lock(&found.mutex);
+    if (is_whole && !found.has_runtime) {
+        found.runtime = runtime;
+        found.has_runtime = true;
+    }
+    pthread_mutex_unlock(&found.mutex);
     return is_whole;
 }
 
-static bool open_and_bind(const char *name, int flags, bool (*bind)(void *library))
+static void open_and_bind(const char *name, int flags, bool (*bind)(void *library))
 {
     void *library = dlopen(name, RTLD_LAZY | flags);
     bool is_whole = library && bind(library);
@@ -70,11 +91,10 @@ static bool open_and_bind(const char *name, int flags, bool (*bind)(void *librar
         dlclose(library);
     if (!is_whole)
         dlerror();
-    return is_whole;
 }
 
 struct search {
-    bool has_news;
+    unsigned long long loads; /* 0 if nothing was loaded since the last search */
     char runtime[PATH_MAX];
 };
 
@@ -85,10 +105,9 @@ static int visit_library(struct dl_phdr_info *library, size_t bytes, void *conte
     struct search *search = context;
 
     (void)bytes;
-    if (!search->has_news && library->dlpi_adds == found.loads)
+    if (!search->loads && library->dlpi_adds == found.loads)
         return 1;
-    search->has_news = true;
-    found.loads = library->dlpi_adds;
+    search->loads = library->dlpi_adds;
     if (strncmp(slash ? slash + 1 : library->dlpi_name, "libcudart", 9) != 0)
         return 0;
     snprintf(search->runtime, sizeof(search->runtime), "%s", library->dlpi_name);
@@ -99,15 +118,17 @@ static void search_libraries(bool may_load)
 {
     struct search search;
 
-    search.has_news = false;
+    search.loads = 0;
     search.runtime[0] = '\0';
     pthread_mutex_lock(&found.mutex);
     dl_iterate_phdr(visit_library, &search);
-    if (!found.has_driver && (search.has_news || may_load))
-        found.has_driver = open_and_bind(HT_CUDA_DRIVER, may_load ? 0 : RTLD_NOLOAD, bind_driver);
-    if (!found.has_runtime && search.runtime[0])
-        found.has_runtime = open_and_bind(search.runtime, RTLD_NOLOAD, bind_runtime);
     pthread_mutex_unlock(&found.mutex);
+    if (!found.has_driver && (search.loads || may_load))
+        open_and_bind(HT_CUDA_DRIVER, may_load ? 0 : RTLD_NOLOAD, bind_driver);
+    if (!found.has_runtime && search.runtime[0])
+        open_and_bind(search.runtime, RTLD_NOLOAD, bind_runtime);
+    if (search.loads)
+        found.loads = search.loads;
 }
 
 static bool is_time_to_retry(void)
@@ -131,13 +152,14 @@ bool ht_cuda_find(bool may_start)
 
 const struct ht_cuda_calls *ht_cuda_borrow(void)
 {
-    return found.has_runtime && found.peek_error() == 0 ? &found.by_runtime : &found.by_driver;
+    return found.has_runtime && found.runtime.peek_error() == 0 ? &found.runtime.calls
+                                                                : &found.by_driver;
 }
 
 void ht_cuda_return(const struct ht_cuda_calls *calls)
 {
-    if (calls == &found.by_runtime)
-        found.take_error();
+    if (calls == &found.runtime.calls)
+        found.runtime.take_error();
 }
 
 void ht_cuda_note_use(void)
@@ -150,15 +172,25 @@ bool ht_cuda_is_inherited(void)
     return found.is_inherited;
 }
 
+/* A fork during dl_iterate_phdr would leave the child a locked loader. */
+static void before_fork(void)
+{
+    pthread_mutex_lock(&found.mutex);
+}
+
+static void after_fork(void)
+{
+    pthread_mutex_unlock(&found.mutex);
+}
+
 /* Every other lock in this folder is first taken after ht_cuda_note_use. */
 static void after_fork_in_child(void)
 {
     found.is_inherited = found.is_used;
-    found.mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    found.loads = 0;
+    after_fork();
 }
 
 __attribute__((constructor)) static void start(void)
 {
-    pthread_atfork(NULL, NULL, after_fork_in_child);
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }

@@ -16,8 +16,7 @@ enum {
     HT_CUDA_EVENT_WITHOUT_TIMING = 2,
     HT_CUDA_EVENT_INTERPROCESS = 4,
     HT_CUDA_STREAM_NON_BLOCKING = 1,
-    HT_CUDA_LAST_DEFAULT_STREAM =
-        2, /* the handles 0, 1 and 2 mean a stream of the current context */
+    HT_CUDA_PER_THREAD_STREAM = 2, /* it and the handles below mean a stream of the context */
     HT_CUDA_CAPTURE_RELAXED = 2,
 };
 

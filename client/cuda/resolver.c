@@ -80,7 +80,10 @@ static int place_start(const struct ht_cuda_visit *visit, struct hoptrace_cuda_s
 static bool is_behind_busy_slot(const struct pass *pass, const struct hoptrace_cuda_slot *slot)
 {
     for (size_t i = 0; i < pass->busy_count; i++) {
-        if (pass->busy[i]->stream == slot->stream && pass->busy[i]->context == slot->context)
+        const struct hoptrace_cuda_slot *busy = pass->busy[i];
+
+        if (busy->stream == slot->stream && busy->stream_owner == slot->stream_owner &&
+            busy->context == slot->context)
             return true;
     }
     return false;
@@ -118,8 +121,8 @@ static void take_inbox(void)
     pthread_mutex_unlock(&inbox.mutex);
 }
 
-/* Returns whether any slot was finished. Handles can stand for several streams, as the per-thread
- * one does, so now and then a pass is thorough and asks about every slot. */
+/* Returns whether any slot was finished. A new stream may get the handle of one that was destroyed
+ * while busy, so now and then a pass is thorough and asks about every slot. */
 static bool resolve(bool is_thorough)
 {
     struct hoptrace_cuda_slot **link = &resolver.queue.first;
@@ -308,6 +311,15 @@ size_t hoptrace_cuda_flush(int64_t timeout_ns)
     return 0;
 }
 
+static bool has_events(struct ht_cuda_context *context)
+{
+    const struct hoptrace_cuda_slot *slot = ht_slots_of(context);
+
+    while (slot && !slot->start)
+        slot = slot->sibling;
+    return slot;
+}
+
 static void release_context(struct ht_cuda_context *context)
 {
     HT_CUDA_VISIT(visit);
@@ -338,7 +350,10 @@ void ht_resolver_release(void)
         retire(slot, HOPTRACE_NEVER_TIMED);
     }
     resolver.queue.end = &resolver.queue.first;
-    for (struct ht_cuda_context *context = ht_cuda_contexts(); context; context = context->next)
-        release_context(context);
+    /* One that was released before may since have been destroyed, and its handle with it. */
+    for (struct ht_cuda_context *context = ht_cuda_contexts(); context; context = context->next) {
+        if (has_events(context))
+            release_context(context);
+    }
     pthread_mutex_unlock(&resolver.mutex);
 }

@@ -38,6 +38,7 @@ struct hoptrace_cuda_slot {
     struct hoptrace_cuda_slot *next;    /* in the pool, or in the resolver's queue */
     struct CUevent_st *start, *end;
     struct CUstream_st *stream;
+    uintptr_t stream_owner;
     int64_t launch_ns; /* just before `start` was recorded */
     /* While its span is open. Released by the begin; acquired by the resolver, which may then
      * place the start, and by the end, which takes the slot by clearing it. */

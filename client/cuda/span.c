@@ -59,6 +59,7 @@ static hoptrace_cuda_span launch(struct ht_cuda_visit *visit, const struct hoptr
     }
     slot->span = (hoptrace_span){span.id, NULL};
     slot->stream = stream;
+    slot->stream_owner = ht_cuda_stream_owner(stream);
     slot->finish = finish_span;
     slot->launch_ns = ht_clock_ns(CLOCK_MONOTONIC);
     if (visit->calls->event_record(slot->start, stream)) {
@@ -97,7 +98,8 @@ static void end_on_gpu(const struct hoptrace_record *record, hoptrace_cuda_span 
     ht_thread_unnest(span.span);
     if (ht_cuda_is_inherited() || !atomic_compare_exchange_strong(&slot->open_id, &span.span.id, 0))
         return;
-    slot->has_failed = ht_cuda_enter(&visit, slot->context) ||
+    slot->has_failed = slot->stream_owner != ht_cuda_stream_owner(slot->stream) ||
+                       ht_cuda_enter(&visit, slot->context) ||
                        ht_cuda_check_capture(slot->stream) ||
                        visit.calls->event_record(slot->end, slot->stream);
     ht_kept_copy(&slot->kept, record);

@@ -45,6 +45,7 @@ static struct {
     pthread_mutex_t mutex;
     uint64_t board; /* 0 while there is none */
     int fd;
+    bool has_exit_handler;
     uint64_t serial;
     uint32_t export_count, cursor;
     struct exported *exports;
@@ -63,12 +64,7 @@ static int make_board(void)
     uint64_t board = (uint64_t)ht_clock_ns(CLOCK_REALTIME);
     char name[40];
 
-    if (!tickets.exports && (tickets.exports = calloc(HT_GPU_TICKETS_MAX, sizeof(struct exported))))
-        atexit(empty_board_at_exit);
-    if (!tickets.exports)
-        return -ENOMEM;
-    if (!ht_segment_may_reach(HT_GPU_TICKETS_MAX * sizeof(tickets.serial)))
-        return -EFBIG;
+    tickets.has_exit_handler = tickets.has_exit_handler || atexit(empty_board_at_exit) == 0;
     (void)!getrandom(&board, sizeof(board), GRND_NONBLOCK);
     board |= 1;
     snprintf(name, sizeof(name), BOARD_NAME, (unsigned long long)board);
@@ -95,14 +91,17 @@ static int find_complete_export(const struct ht_cuda_visit *visit, uint32_t trie
     return -EAGAIN;
 }
 
-static int choose_export(const struct ht_cuda_visit *visit)
+static int add_export(const struct ht_cuda_visit *visit)
 {
-    bool is_full = tickets.export_count == HT_GPU_TICKETS_MAX;
-    int place = find_complete_export(visit, is_full ? HT_GPU_TICKETS_MAX : REUSE_TRIES);
     struct exported exported = {.context = visit->context};
+    size_t count = (size_t)tickets.export_count + 1;
+    struct exported *exports;
 
-    if (place >= 0 || is_full)
-        return place;
+    if (!ht_segment_may_reach(count * sizeof(tickets.serial)))
+        return -EFBIG;
+    if (!(exports = realloc(tickets.exports, count * sizeof(*exports))))
+        return -ENOMEM;
+    tickets.exports = exports;
     if (visit->calls->event_create(&exported.event,
                                    HT_CUDA_EVENT_INTERPROCESS | HT_CUDA_EVENT_WITHOUT_TIMING))
         return -EIO;
@@ -111,7 +110,17 @@ static int choose_export(const struct ht_cuda_visit *visit)
         return -EIO;
     }
     tickets.exports[tickets.export_count] = exported;
+    visit->context->export_count++;
     return (int)tickets.export_count++;
+}
+
+/* An event cannot be taken from another context, so each has a limit of its own. */
+static int choose_export(const struct ht_cuda_visit *visit)
+{
+    bool is_full = visit->context->export_count == HT_GPU_TICKETS_MAX;
+    int place = find_complete_export(visit, is_full ? HT_GPU_TICKETS_MAX : REUSE_TRIES);
+
+    return place >= 0 || is_full ? place : add_export(visit);
 }
 
 static int issue(const struct ht_cuda_visit *visit, struct CUstream_st *stream,
@@ -213,7 +222,8 @@ static int open_event(const struct ht_cuda_visit *visit, const struct ht_ticket 
     uint64_t serial = 0;
     int error;
 
-    if (ticket->magic != TICKET_MAGIC || ticket->place >= HT_GPU_TICKETS_MAX)
+    if (ticket->magic != TICKET_MAGIC ||
+        (ticket->board == tickets.board && ticket->place >= tickets.export_count))
         return -EINVAL;
     if ((error = read_board(&source, &serial)) || serial != ticket->serial)
         return error ? error : serial < ticket->serial ? -EINVAL : 0;
@@ -251,6 +261,7 @@ void ht_tickets_release(void)
         const struct exported *exported = &tickets.exports[--tickets.export_count];
         HT_CUDA_VISIT(visit);
 
+        exported->context->export_count--;
         if (ht_cuda_enter(&visit, exported->context) == 0)
             visit.calls->event_destroy(exported->event);
     }

@@ -13,6 +13,7 @@ struct hoptrace_cuda_timer {
     struct ht_cuda_context *context;
     struct CUevent_st *start, *stop;
     struct CUstream_st *stream;
+    uintptr_t stream_owner;
     enum timer_state state;
 };
 
@@ -63,6 +64,7 @@ int hoptrace_cuda_timer_start_on(hoptrace_cuda_timer *timer, hoptrace_cuda_strea
             return -EIO;
     }
     timer->stream = stream.handle;
+    timer->stream_owner = ht_cuda_stream_owner(timer->stream);
     if (visit.calls->event_record(timer->start, timer->stream))
         return -EIO;
     timer->state = TIMER_STARTED;
@@ -81,7 +83,7 @@ int hoptrace_cuda_timer_stop(hoptrace_cuda_timer *timer)
     HT_CUDA_VISIT(visit);
     int error;
 
-    if (timer->state == TIMER_IDLE)
+    if (timer->state == TIMER_IDLE || timer->stream_owner != ht_cuda_stream_owner(timer->stream))
         return -EINVAL;
     timer->state = TIMER_IDLE;
     if ((error = ht_cuda_enter(&visit, timer->context)) ||

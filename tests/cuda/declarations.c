@@ -22,7 +22,7 @@ BOTH(CAPTURE_IMPLICIT, cudaErrorStreamCaptureImplicit, CUDA_ERROR_STREAM_CAPTURE
 BOTH(EVENT_WITHOUT_TIMING, cudaEventDisableTiming, CU_EVENT_DISABLE_TIMING)
 BOTH(EVENT_INTERPROCESS, cudaEventInterprocess, CU_EVENT_INTERPROCESS)
 BOTH(STREAM_NON_BLOCKING, cudaStreamNonBlocking, CU_STREAM_NON_BLOCKING)
-BOTH(LAST_DEFAULT_STREAM, cudaStreamPerThread, CU_STREAM_PER_THREAD)
+BOTH(PER_THREAD_STREAM, cudaStreamPerThread, CU_STREAM_PER_THREAD)
 BOTH(CAPTURE_RELAXED, cudaStreamCaptureModeRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED)
 SAME(sizeof(struct ht_cuda_handle), sizeof(cudaIpcEventHandle_t))
 SAME(sizeof(struct ht_cuda_handle), sizeof(CUipcEventHandle))

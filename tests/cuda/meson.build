@@ -1,4 +1,7 @@
 executable('measured-ends', 'measured_ends.c', dependencies: hoptrace_dep)
+executable('forks', 'forks.c', dependencies: [hoptrace_dep, system])
+executable('slow-anchors', 'slow_anchors.c', '../../client/cuda/anchor.c', proto_client_sources,
+           include_directories: root, dependencies: system)
 
 # Only the toolkit's headers are needed. The real-GPU tests compile their programs with nvcc.
 toolkit_headers = get_option('cuda') / 'include'

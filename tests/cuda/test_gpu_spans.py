@@ -356,7 +356,7 @@ def test_a_timer_waits_only_when_it_is_read_and_needs_no_collector():
         print(timer.ready(), gpu.count(Count.WAITS), round(timer.elapsed_ms(), 1), timer.ready())
     """
     assert run(*script(source), env=environment()).stdout.splitlines() == [
-        "cannot stop the timer: it is not started",
+        "cannot stop the timer: it is not started, or is on another thread's per-thread stream",
         "cannot read the timer: call start() and stop() first",
         "False 0 25.0 True",
     ]

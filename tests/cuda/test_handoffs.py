@@ -160,6 +160,11 @@ def test_a_ticket_works_where_it_was_made_and_bad_ones_are_refused():
                 cuda.send("vocoder", first)
         except cuda.CudaError as error:
             print(count, error)
+        gpu.use(1)  # another device has tickets of its own
+        done_ns = gpu.launch(HOUR) + HOUR
+        third = gpu.stream()
+        cuda.receive(cuda.send("vocoder"), "talker", third)
+        assert gpu.launch(0, third) == done_ns
     """
     short, zeros, captured, full = run(
         *script(PAIR + source), env=environment()

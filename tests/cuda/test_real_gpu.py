@@ -12,8 +12,10 @@ RUNTIMES = ["static", "shared"]
 
 
 def compiled(source, runtime):
+    """Built for another GPU, a kernel loads only if the driver is as new as the toolkit."""
     run(
         toolkit() / "bin/nvcc",
+        "-arch=native",
         *("-O2", f"--cudart={runtime}", f"-I{ROOT}/client", ROOT / source, "-o", "program"),
         *(f"-L{BUILD}/client", "-lhoptrace", f"-Xlinker=-rpath={BUILD}/client:{toolkit()}/lib64"),
         timeout=BUILD_PATIENCE_S,

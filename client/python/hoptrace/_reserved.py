@@ -44,13 +44,14 @@ def _with_fields(metadata: object, fields: dict[str, object]) -> dict[Any, objec
     )
 
 
-def record_torch_memory(stage: str | None) -> None:
-    """Never imports torch, nor starts CUDA."""
+def record_torch_memory(stage: str | None, device: int = -1) -> None:
+    """Never imports torch, nor starts CUDA. A negative device is the current one."""
     with contextlib.suppress(Exception):
         cuda = sys.modules["torch"].cuda
         if cuda.is_initialized():
-            gauge("gpu_peak_memory_mb", cuda.max_memory_allocated() / _MIB, stage=stage)
-            gauge("gpu_allocated_mb", cuda.memory_allocated() / _MIB, stage=stage)
+            which = () if device < 0 else (device,)
+            gauge("gpu_peak_memory_mb", cuda.max_memory_allocated(*which) / _MIB, stage=stage)
+            gauge("gpu_allocated_mb", cuda.memory_allocated(*which) / _MIB, stage=stage)
 
 
 class Frame:

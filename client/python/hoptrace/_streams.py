@@ -4,6 +4,8 @@ import sys
 from typing import Any
 
 _CURRENT_DEVICE = -1
+_PER_THREAD_STREAM = 2
+_LOWEST_ADDRESS = 4096  # CUDA follows any other handle as a pointer
 
 
 def _current() -> tuple[int, int]:
@@ -21,7 +23,7 @@ def _current() -> tuple[int, int]:
 def locate(stream: Any) -> tuple[int, int]:
     if stream is None:
         return _current()
-    if type(stream) is int and stream >= 0:
+    if type(stream) is int and (0 <= stream <= _PER_THREAD_STREAM or stream >= _LOWEST_ADDRESS):
         return stream, _CURRENT_DEVICE
     if hasattr(stream, "cuda_stream"):  # torch
         return stream.cuda_stream, stream.device_index

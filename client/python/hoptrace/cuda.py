@@ -78,8 +78,9 @@ def record_memory(stream: object = None, *, stage: str | None = None) -> None:
     """Records gauges of the memory of the stream's device, and of torch's allocator."""
     if _core.enabled():
         with contextlib.suppress(Exception):
-            _core.cuda_memory(locate(stream), stage)
-        record_torch_memory(stage)
+            handle, device = locate(stream)
+            _core.cuda_memory((handle, device), stage)
+            record_torch_memory(stage, device)
 
 
 class CudaTimer:
@@ -107,7 +108,8 @@ class CudaTimer:
 
     def stop(self) -> None:
         self._end_span()
-        _check(_core.timer_stop(self._timer), "stop the timer", "it is not started")
+        cause = "it is not started, or is on another thread's per-thread stream"
+        _check(_core.timer_stop(self._timer), "stop the timer", cause)
 
     def _read(self, wait: bool) -> float | None:
         error, ms = _core.timer_elapsed(self._timer, wait)

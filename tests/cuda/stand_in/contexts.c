@@ -25,6 +25,7 @@ static int captures;
 static _Thread_local CUcontext stack[STACK_MAX];
 static _Thread_local int depth;
 static _Thread_local CUstreamCaptureMode capture_mode;
+static _Thread_local struct CUstream_st own_streams[DEVICES];
 
 void stand_in_refuse(const char *what)
 {
@@ -52,9 +53,14 @@ void stand_in_wait_until(int64_t time_ns)
         usleep(200);
 }
 
+static bool is_forked(void)
+{
+    return owner && owner != getpid();
+}
+
 CUresult stand_in_lock(void)
 {
-    if (owner && owner != getpid())
+    if (is_forked())
         stand_in_refuse("used after fork");
     if (has_shut_down)
         stand_in_refuse("used after its exit handler");
@@ -98,6 +104,8 @@ CUresult cuInit(unsigned flags)
     (void)flags;
     if (!device_count())
         return CUDA_ERROR_NO_DEVICE;
+    if (is_forked())
+        return CUDA_ERROR_NOT_INITIALIZED;
     if (atomic_compare_exchange_strong(&owner, &nobody, getpid()))
         atexit(shut_down);
     ENTER();
@@ -172,8 +180,21 @@ CUresult cuDevicePrimaryCtxReset(CUdevice device)
     return CUDA_SUCCESS;
 }
 
+/* Unlike a reset, this leaves the handle dangling. */
+CUresult cuCtxDestroy(CUcontext context)
+{
+    ENTER();
+    context->id = 0;
+    context->is_freed = true;
+    depth -= stand_in_current() == context;
+    return CUDA_SUCCESS;
+}
+
+/* A forked child has to ask something to learn that CUDA is gone, and the driver answers this. */
 CUresult cuCtxGetCurrent(CUcontext *context)
 {
+    if (is_forked())
+        return CUDA_ERROR_NOT_INITIALIZED;
     ENTER();
     *context = stand_in_current();
     return CUDA_SUCCESS;
@@ -205,6 +226,8 @@ CUresult cuCtxPopCurrent(CUcontext *context)
 CUresult cuCtxGetId(CUcontext context, unsigned long long *id)
 {
     ENTER();
+    if (context->is_freed)
+        stand_in_refuse("a context is used after cuCtxDestroy");
     *id = context->id;
     return *id ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
@@ -223,6 +246,12 @@ CUresult stand_in_find_stream(CUstream *stream)
         return CUDA_SUCCESS;
     if (!stand_in_current())
         return CUDA_ERROR_INVALID_CONTEXT;
+    if (*stream == CU_STREAM_PER_THREAD) {
+        *stream = &own_streams[stand_in_current()->device];
+        (*stream)->context = stand_in_current();
+        (*stream)->is_blocking = true;
+        return CUDA_SUCCESS;
+    }
     *stream = &stand_in_current()->default_stream;
     return (*stream)->context->blocking_captures ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
                                                  : CUDA_SUCCESS;

@@ -41,7 +41,7 @@ struct CUstream_st {
 struct CUctx_st {
     int device, retains, blocking_captures;
     unsigned long long id; /* 0 while inactive */
-    bool has_crashed;
+    bool has_crashed, is_freed;
     size_t used_bytes;
     struct CUstream_st default_stream;
 };
