@@ -5,7 +5,17 @@ import os
 import sys
 
 import pytest
-from product import START_NS, column, pick, record_python, rows, run, value, view, write_script
+from product import (
+    START_NS,
+    column,
+    pick,
+    record_python,
+    rows,
+    run,
+    value,
+    view,
+    write_script,
+)
 
 EVERY_CALL = f"""
     hoptrace.set_stage("thinker")
@@ -266,3 +276,13 @@ def test_long_request_ids_stay_apart(letter):
     assert found == rows("SELECT request_id FROM span_requests ORDER BY 1")
     assert found[0] != found[1]
     assert "\\x" not in found[0][0]
+
+
+def test_a_collector_pairs_only_the_first_spans_of_an_endless_request():
+    done = record_python("""
+        for number in range(500_010):
+            hoptrace.add_span("step", 10**18 + number, 1, request_id="r")
+    """)
+    assert "1 request has more than 500,000 events or spans" in done.stderr
+    assert rows("SELECT duration_ns, complete FROM requests") == [(500_000, 0)]
+    assert pick(view("requests", "trace.db"), "duration_ms", "spans") == [(0.50001, 500_010)]

@@ -39,8 +39,8 @@ static const struct {
     {"gpu_capture", "events", "a stream was being captured into a graph; time the graph's replay"},
     {"gpu_error", "events", "CUDA refused an event, as it does once a kernel has failed"},
     {"gpu_unresolved", "spans",
-     "they were launched and could not be timed: a kernel failed, a capture began within them, or "
-     "the device was reset"},
+     "they were launched and could not be timed: a kernel failed, a capture began within them, the "
+     "device was reset, or another thread ended one on a per-thread stream"},
     {"span_end", "span ends", "there was no room for them; those spans show as unfinished"},
     {"bad_span_end", "span ends", "they were damaged; those spans show as unfinished"},
     {"label", "labels", "they were malformed, too long or too many"},
