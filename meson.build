@@ -14,7 +14,32 @@ add_project_arguments(
                                '-Wstrict-prototypes', '-Wvla', '-Wformat-security', '-fno-plt'),
     language: 'c')
 
+system = [dependency('threads'), cc.find_library('rt', required: false)]
+maths = cc.find_library('m', required: false)
+root = include_directories('.')
+
+python = import('python').find_installation(get_option('interpreter'), pure: false,
+                                            required: get_option('python'))
+if python.found() and not cc.has_header('Python.h', dependencies: python.dependency(required: false))
+    error('cannot find Python.h; on Debian or Ubuntu: apt install python@0@-dev'.format(
+        python.language_version()))
+endif
+# A wheel keeps the library inside the package.
+package_dir = python.found() ? python.get_install_dir() / 'hoptrace' : ''
+is_wheel = get_option('wheel')
+
+# A project that only links the library should not need what the program needs.
+wants_program = get_option('program').disable_auto_if(meson.is_subproject() and not python.found())
+if wants_program.disabled()
+    assert(not python.found(), 'the Python package holds the program; leave out -Dprogram=disabled')
+    subdir('proto')
+    subdir('client')
+    subdir_done()
+endif
+
 found = {}
+lacking = []
+packages = []
 foreach name, library : {'curl': [['libcurl'], 'libcurl4-openssl-dev'],
                          'microhttpd': [['libmicrohttpd'], 'libmicrohttpd-dev'],
                          'msgpack': [['msgpack-c', 'msgpack'], 'libmsgpack-dev'],
@@ -24,25 +49,28 @@ foreach name, library : {'curl': [['libcurl'], 'libcurl4-openssl-dev'],
                          'zlib': [['zlib'], 'zlib1g-dev']}
     found += {name: dependency(library[0], required: false)}
     if not found[name].found()
-        error('@0@ is missing; on Debian or Ubuntu: apt install @1@'.format(library[0][0], library[1]))
+        lacking += library[0][0]
+        packages += library[1]
     endif
 endforeach
-system = [dependency('threads'), cc.find_library('rt', required: false)]
-maths = cc.find_library('m', required: false)
-root = include_directories('.')
-
-python = import('python').find_installation(get_option('interpreter'), pure: false,
-                                            required: get_option('python'))
-# A wheel keeps the library inside the package.
-package_dir = python.found() ? python.get_install_dir() / 'hoptrace' : ''
-is_wheel = get_option('wheel')
+if lacking.length() > 0
+    error('cannot find @0@; on Debian or Ubuntu: apt install @1@'.format(
+        ', '.join(lacking),
+        ' '.join(find_program('pkg-config', required: false).found() ? packages
+                                                                     : ['pkg-config'] + packages)))
+endif
 
 subdir('proto')
 subdir('client')
 subdir('storage')
 subdir('collector')
 subdir('tools')
+if not is_wheel
+    subdir('tools/manual')
+endif
 if python.found()
     subdir('client/python')
 endif
-subdir('tests')
+if get_option('tests').enabled() or not meson.is_subproject()
+    subdir('tests')
+endif

@@ -3,13 +3,14 @@ client_sources = [files('emit.c', 'names.c', 'process.c', 'thread.c',
                         'cuda/resolver.c', 'cuda/slot.c', 'cuda/span.c', 'cuda/tickets.c',
                         'cuda/timer.c'),
                   proto_client_sources]
+client_needs = [system, cc.find_library('dl', required: false)]
 
 # Never unloaded: threads that outlive a dlclose would run its destructor for their ring.
 # A wheel holds no links, so there the file has its soname for a name.
 libhoptrace = shared_library(
     'hoptrace', client_sources,
     include_directories: root,
-    dependencies: [system, cc.find_library('dl', required: false)],
+    dependencies: client_needs,
     gnu_symbol_visibility: 'hidden',
     link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'hoptrace.map',
                 '-Wl,-z,nodelete'],
@@ -22,7 +23,12 @@ libhoptrace_static = static_library(
 
 hoptrace_dep = declare_dependency(link_with: libhoptrace,
                                   include_directories: include_directories('.'))
-meson.override_dependency('hoptrace', hoptrace_dep)
+meson.override_dependency('hoptrace', hoptrace_dep, static: false)
+meson.override_dependency(
+    'hoptrace',
+    declare_dependency(link_with: libhoptrace_static, include_directories: include_directories('.'),
+                       dependencies: client_needs),
+    static: true)
 
 libhoptrace_nvtx = shared_module(
     'hoptrace-nvtx', 'nvtx/injection.c', 'nvtx/words.c',
