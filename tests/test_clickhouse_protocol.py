@@ -77,13 +77,23 @@ def test_a_later_batch_that_is_taken_does_not_cover_for_a_refused_one(server):
         if body != first:
             overtaken.set()
             return 200, b""
-        overtaken.wait()
+        overtaken.wait(60)
         return 500, b"Code: 16. No"
 
     server.on_events = refuse_the_first_late
     cli("ship", "trace.db", server.option, status=1)
     server.on_events = lambda body: (200, b"")
     assert "shipped 500,000 events" in cli("ship", "trace.db", server.option).stderr
+
+
+def test_starting_over_for_a_dropped_database_outlasts_a_failure(server, trace):
+    cli("ship", trace, server.option)
+    server.on_question = lambda body: (200, bytes(8) if b".runs " in body else ONE)
+    server.on_events = lambda body: (500, b"Code: 16. No")
+    assert "no longer has it" in cli("ship", trace, server.option, status=1).stderr
+    server.on_question = lambda body: (200, ONE)
+    server.on_events = lambda body: (200, b"")
+    assert "shipped 1 event" in cli("ship", trace, server.option).stderr
 
 
 def test_a_user_who_may_only_insert_can_ship(server, trace):

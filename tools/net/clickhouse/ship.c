@@ -142,6 +142,8 @@ static int prepare_tables(struct shipper *shipper)
         tell(shipper, shipper->shipment->say,
              "ClickHouse no longer has it, so it is shipped from its start");
         start_over(shipper, state->identity, state->trace_key);
+        /* Now, since the first insert takes away the sign by which this was noticed. */
+        error = state_save(state, shipper->bookmark);
     }
     return error;
 }
