@@ -16,6 +16,8 @@ TESTS = Path(__file__).resolve().parent
 UNPACKED = TESTS.parent / "build/clickhouse"
 CHDB = TESTS.parent / "build/chdb"
 PASSWORD = "s3cret-of-the-fleet"
+PATIENCE_S = 300
+DIES_WITH_US = ["setpriv", "--pdeathsig=KILL"]
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 CONFIG = """<yandex>
@@ -55,10 +57,12 @@ class Server:
         with log.open("w") as file:
             environment = {"PATH": os.environ["PATH"], **more}
             self.process = subprocess.Popen(
-                words, env=environment, cwd=self.folder, stdout=file, stderr=file
+                [*DIES_WITH_US, *words], env=environment, cwd=self.folder, stdout=file, stderr=file
             )
+        deadline = time.monotonic() + PATIENCE_S
         while True:
             assert self.process.poll() is None, log.read_text()
+            assert time.monotonic() < deadline, log.read_text()
             with contextlib.suppress(OSError):
                 return self.run("SELECT 1")
             time.sleep(0.05)
@@ -69,7 +73,7 @@ class Server:
 
     def run(self, statement):
         try:
-            with DIRECT.open(self.url, statement.encode()) as response:
+            with DIRECT.open(self.url, statement.encode(), PATIENCE_S) as response:
                 return response.read().decode()
         except urllib.error.HTTPError as refusal:
             raise AssertionError(refusal.read().decode()) from None

@@ -114,6 +114,8 @@ def costs(folder, server):
         weight, seconds = weigh(trace, *more)
         cost = f"shipper {seconds / events * 1e9:,.0f} ns"
         yield Result(f"... an event {name}", f"{weight / events:.1f} B", cost)
+    # Only the merges of tables that exist can be stopped.
+    server.run_script(run(HOPTRACE, "ship", "--print=schema").output)
     server.run("SYSTEM STOP MERGES")
     before = server_seconds(server)
     ship(trace, server.url, "--gzip")
