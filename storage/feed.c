@@ -29,7 +29,6 @@ struct event_reading {
     struct trace *trace;
     const struct feed_visit *visit;
     struct owners owners;
-    struct buffer scratch;
     size_t next_piece;
     int64_t left_in_piece;
     struct text request;
@@ -199,8 +198,7 @@ static void take_event(sqlite3_context *call, int count, sqlite3_value **columns
         return;
     reading->left_in_piece--;
     row.request = reading->request;
-    row.metadata = catalog_metadata(&trace->catalog, row.shape, row.chunk_id,
-                                    value_text(columns[5]), &reading->scratch);
+    row.metadata = value_text(columns[5]);
     reading->visit->event(&row, reading->visit->context);
 }
 
@@ -226,7 +224,6 @@ static void visit_events(struct trace *trace, int64_t chunk, struct id_range ids
     if (reading.left_in_piece || reading.next_piece != reading.owners.order.count)
         database_fail_damaged(database, "some of a request's events are missing");
     owners_free(&reading.owners);
-    buffer_free(&reading.scratch);
 }
 
 static void visit_gauges(struct trace *trace, int64_t chunk, struct id_range ids,

@@ -27,7 +27,7 @@ struct feed_row {
     uint32_t shape;
     uint32_t thread;
     struct text request;
-    struct text metadata;
+    struct text metadata; /* absent if an event's shape gives it: see catalog_metadata */
 
     int64_t chunk_id; /* of an event */
     double value;     /* of a gauge */

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from clickhouse_servers import CurrentServer, Server, running
-from product import START_NS, cli, event, pick, record, span, view, write_events
+from product import START_NS, cli, event, pick, record, rows, span, view, write_events
 
 pytestmark = pytest.mark.heavy
 
@@ -24,6 +24,8 @@ HOPS = {
     "stage_input_received": "from_stage",
     "stage_stream_chunk_sent": "to_stage",
     "stage_stream_chunk_received": "from_stage",
+    "cuda_ipc_sent": "to_stage",
+    "cuda_ipc_received": "from_stage",
 }
 CHUNKS = [{"chunk_id": 0}, {"chunk_id": "0"}, {"chunk_id": -1}, {"chunk_id": "last"}, {}]
 
@@ -156,6 +158,17 @@ def test_the_printed_sql_gives_the_same(fleet, traces):
         query = cli("ship", "--print", name, *fleet[0].cluster).stdout.removesuffix(";\n")
         found = {row[: len(keys) + 1] for row in fleet[-1].rows(query)}
         assert found == set(pick(view(name, *traces, "--no-align"), *keys, "count"))
+
+
+def test_names_and_metadata_read_back_whether_stored_or_implied(fleet, traces):
+    columns = "timestamp_ns, stage, event_name, metadata"
+    expected = [
+        row for trace in traces for row in rows(f"SELECT {columns} FROM events", trace=trace)
+    ]
+    table = "FROM hoptrace.events FINAL"
+    assert sorted(fleet[0].rows(f"SELECT {columns} {table}")) == sorted(expected)
+    implied = fleet[0].rows(f"SELECT DISTINCT event_name {table} WHERE stored_metadata = ''")
+    assert {name for (name,) in implied} == set(HOPS)
 
 
 def test_a_request_lies_on_one_shard(fleet):

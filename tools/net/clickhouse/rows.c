@@ -1,6 +1,7 @@
 /* RowBinary has no framing: integers are little-endian, and strings and arrays follow a length. */
 #include "tools/net/clickhouse/rows.h"
 
+#include <assert.h>
 #include <endian.h>
 
 #include "proto/hash.h"
@@ -44,23 +45,54 @@ static struct slice shared_since(const struct rows *rows, size_t start)
     return (struct slice){(uint32_t)start, (uint32_t)(rows->shared.count - start)};
 }
 
-/* Stage and name; then kind, side and peer of a hop. */
-static void share_shape(struct rows *rows, uint32_t id)
+/* The values of hop_kind. */
+static char hop_kind_of(const struct hop_event *hop)
+{
+    static const char *const kinds[] = {"payload", "stream_chunk", "cuda_ipc"};
+
+    for (size_t i = 0; hop && i < COUNT_OF(kinds); i++) {
+        if (strcmp(hop->kind, kinds[i]) == 0)
+            return (char)(i + 1);
+    }
+    assert(!hop);
+    return 0;
+}
+
+/* Whether the schema's ALIAS gives the very bytes. */
+static bool implies_metadata(struct rows *rows, const struct shape *shape,
+                             const struct hop_event *hop)
+{
+    struct buffer *head = &rows->scratch;
+
+    head->count = 0;
+    buffer_printf(head, "{\"%s\":\"", hop->peer_key);
+    buffer_add(head, trace_text(rows->trace, shape->peer));
+    buffer_add(head, shape->tail ? TEXT("\",\"chunk_id\":") : TEXT("\"}"));
+    return text_equals(trace_text(rows->trace, shape->head), buffer_text(head)) &&
+           (!shape->tail || text_equals(trace_text(rows->trace, shape->tail), TEXT("}")));
+}
+
+/* Stage and name; then a span's device, or an event's kind, side and peer of a hop. */
+static void share_shape(struct rows *rows, enum table table, uint32_t id)
 {
     const struct shape *shape = trace_shape(rows->trace, id);
     struct text name = trace_text(rows->trace, shape->name);
-    const struct hop_event *hop = shape->peer ? hop_event_named(name) : NULL;
+    const struct hop_event *hop =
+        table == TABLE_EVENTS && shape->peer ? hop_event_named(name) : NULL;
     struct buffer *out = &rows->shared;
     size_t start = out->count;
 
     add_string(out, trace_text(rows->trace, shape->stage));
-    add_string(out, name);
-    rows->shapes.at[id].first = shared_since(rows, start);
-    start = out->count;
-    buffer_add_byte(out, (char)(hop ? 1 + hop->is_chunk : 0));
-    buffer_add_byte(out, (char)(hop ? 2 - hop->is_send : 0));
-    add_string(out, trace_text(rows->trace, shape->peer));
-    rows->shapes.at[id].second = shared_since(rows, start);
+    add_string(out, hop ? NO_TEXT : name);
+    if (table == TABLE_SPANS)
+        add_string(out, trace_text(rows->trace, shape->device));
+    if (table == TABLE_EVENTS) {
+        buffer_add_byte(out, hop_kind_of(hop));
+        buffer_add_byte(out, (char)(hop ? 2 - hop->is_send : 0));
+        add_string(out, trace_text(rows->trace, shape->peer));
+        rows->shapes.at[id].implies_metadata = hop && implies_metadata(rows, shape, hop);
+    }
+    rows->shapes.at[id].of_table[table] = shared_since(rows, start);
 }
 
 /* The run; then host, pid, tid, process and trace. */
@@ -86,27 +118,35 @@ static void share_thread(struct rows *rows, uint32_t id)
 static inline struct buffer *begin_row(struct rows *rows, enum table table,
                                        const struct feed_row *row)
 {
-    const struct shared_columns *shape = &rows->shapes.at[row->shape];
-    const struct shared_columns *thread = &rows->threads.at[row->thread];
+    const struct slice *shape = &rows->shapes.at[row->shape].of_table[table];
+    const struct thread_columns *thread = &rows->threads.at[row->thread];
     struct buffer *out =
         table == TABLE_EVENTS ? &rows->events.encoded : &rows->batch->tables[table];
 
-    if (!shape->first.bytes)
-        share_shape(rows, row->shape);
+    if (!shape->bytes)
+        share_shape(rows, table, row->shape);
     if (!thread->first.bytes)
         share_thread(rows, row->thread);
     rows->batch->counts[table]++;
     buffer_add(out, buffer_slice(&rows->shared, thread->first));
     add_string(out, row->request);
-    buffer_add(out, buffer_slice(&rows->shared, shape->first));
-    if (table == TABLE_EVENTS)
-        buffer_add(out, buffer_slice(&rows->shared, shape->second));
-    else if (table == TABLE_SPANS)
-        add_string(out, trace_text(rows->trace, trace_shape(rows->trace, row->shape)->device));
+    buffer_add(out, buffer_slice(&rows->shared, *shape));
     buffer_add(out, buffer_slice(&rows->shared, thread->second));
     add_integer(out, row->id);
     add_integer(out, row->time_ns);
     return out;
+}
+
+/* Empty if the other columns imply it. */
+static struct text stored_metadata(struct rows *rows, const struct feed_row *row)
+{
+    bool has_tail = trace_shape(rows->trace, row->shape)->tail != 0;
+
+    if (!row->metadata.at && rows->shapes.at[row->shape].implies_metadata &&
+        has_tail == (row->chunk_id != HT_NO_VALUE))
+        return NO_TEXT;
+    return catalog_metadata(&rows->trace->catalog, row->shape, row->chunk_id, row->metadata,
+                            &rows->scratch);
 }
 
 static void add_event(const struct feed_row *row, void *context)
@@ -116,7 +156,7 @@ static void add_event(const struct feed_row *row, void *context)
     struct buffer *out = begin_row(rows, TABLE_EVENTS, row);
 
     add_nullable(out, row->chunk_id);
-    add_string(out, row->metadata);
+    add_string(out, stored_metadata(rows, row));
     sorter_note(&rows->events, trace_recording(rows->trace, process)->run_name, row->request,
                 row->time_ns);
 }
@@ -329,6 +369,7 @@ void rows_free(struct rows *rows)
 {
     sorter_free(&rows->events);
     buffer_free(&rows->shared);
+    buffer_free(&rows->scratch);
     array_free(&rows->shapes);
     array_free(&rows->threads);
     dictionary_free(&rows->described);

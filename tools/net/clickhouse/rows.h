@@ -10,7 +10,12 @@ extern const char *const unshipped_causes[FEED_KINDS];
 #define SKIPPED_LINES_CAUSE "skipped_lines"
 
 /* Columns that many rows share, encoded once for a snapshot. */
-struct shared_columns {
+struct shape_columns {
+    struct slice of_table[TABLE_GAUGES + 1];
+    bool implies_metadata; /* the hop's columns say all that the shape's metadata does */
+};
+
+struct thread_columns {
     struct slice first, second;
 };
 
@@ -26,8 +31,9 @@ struct rows {
     const struct trace *trace;
     uint64_t trace_key;
     struct buffer shared;
-    ARRAY(struct shared_columns) shapes;
-    ARRAY(struct shared_columns) threads;
+    struct buffer scratch;
+    ARRAY(struct shape_columns) shapes;
+    ARRAY(struct thread_columns) threads;
     struct dictionary described; /* hashes of the last snapshot's runs, processes and losses */
 };
 

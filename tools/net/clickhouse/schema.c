@@ -42,6 +42,8 @@ void schema_add_insert(struct buffer *out, struct bindings *bindings, enum table
 
     for (const char *at = tables[table].create; (at = strstr(at, COLUMN_START));) {
         at += strlen(COLUMN_START);
+        if (memmem(at, strcspn(at, "\n"), " ALIAS ", strlen(" ALIAS ")))
+            break;
         buffer_printf(&columns, "%s%.*s", columns.count ? ", " : "", (int)strcspn(at, " "), at);
     }
     bind_sql(bindings, "table", tables[table].name);

@@ -1,16 +1,18 @@
--- The tables. `ship` fills in what stands in braces, and reads a column from each indented line.
+-- The tables. `ship` fills in what stands in braces, and sends a column for each line that is
+-- indented by four spaces, up to the first ALIAS.
 
 -- name: create_database
 CREATE DATABASE IF NOT EXISTS {database}
 
--- A row that is sent again has the same key, and replaces itself.
+-- A row that is sent again has the same key, and replaces itself. The server's work goes with a
+-- row's bytes, so a name or metadata that the hop's columns imply is not stored again.
 -- name: create_events
 CREATE TABLE IF NOT EXISTS {database}.events{local} (
     run_id String,
     request_id String,
     stage String,
-    event_name String,
-    hop_kind Enum8('none' = 0, 'payload' = 1, 'stream_chunk' = 2),
+    stored_name String,
+    hop_kind Enum8('none' = 0, 'payload' = 1, 'stream_chunk' = 2, 'cuda_ipc' = 3),
     hop_side Enum8('none' = 0, 'sent' = 1, 'received' = 2),
     hop_peer String,
     host String,
@@ -21,7 +23,14 @@ CREATE TABLE IF NOT EXISTS {database}.events{local} (
     id Int64,
     timestamp_ns Int64,
     chunk_id Nullable(Int64),
-    metadata String
+    stored_metadata String,
+    event_name String ALIAS if(hop_side = 'none', stored_name, transform(
+        toUInt8(2 * toInt8(hop_kind) + toInt8(hop_side) - 2), [1, 2, 3, 4, 5, 6],
+        ['stage_hop_sent', 'stage_input_received', 'stage_stream_chunk_sent',
+         'stage_stream_chunk_received', 'cuda_ipc_sent', 'cuda_ipc_received'], '')),
+    metadata String ALIAS if(stored_metadata != '', stored_metadata, concat(
+        if(hop_side = 'sent', '\x7b"to_stage":"', '\x7b"from_stage":"'), hop_peer,
+        if(isNull(chunk_id), '"', concat('","chunk_id":', toString(ifNull(chunk_id, 0)))), '}'))
 ) ENGINE = ReplacingMergeTree
 PARTITION BY toDate(toUInt16(intDiv(timestamp_ns, 86400000000000)))
 ORDER BY (run_id, request_id, timestamp_ns, trace, id)

@@ -84,9 +84,13 @@ void sorter_drain(struct sorter *sorter, struct buffer *out)
         sort_request(sorter, order->at + first, end - first);
     }
     for (size_t i = 0; i < order->count; i++) {
-        const struct sorter_row *row = &sorter->rows.at[order->at[i].row];
+        size_t start = sorter->rows.at[order->at[i].row].start;
+        size_t end;
 
-        buffer_add(out, (struct text){sorter->encoded.at + row->start, row->end - row->start});
+        while (i + 1 < order->count && order->at[i + 1].row == order->at[i].row + 1)
+            i++;
+        end = sorter->rows.at[order->at[i].row].end;
+        buffer_add(out, (struct text){sorter->encoded.at + start, end - start});
     }
     sorter->encoded.count = sorter->rows.count = sorter->key.count = order->count = 0;
     dictionary_clear(&sorter->requests);
