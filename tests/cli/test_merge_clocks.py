@@ -324,6 +324,13 @@ def test_hosts_that_share_no_run_are_told_how_to():
     assert value("SELECT count(*) FROM hops") == 0
 
 
+def test_equal_hops_around_a_ring_share_the_round_trip_equally():
+    fleet = Fleet(**{host: Clock(n * S // 3, 10 * n) for n, host in enumerate("abcdef")})
+    fleet.serve("abcdefa").merge()
+    assert_within_bounds(fleet, "tight_error_ns")
+    assert fleet.worst_median_ns() < 20 * US
+
+
 def test_a_stepped_clock_gets_no_bound_and_spoils_no_other():
     fleet = Fleet(a=Clock(), b=Clock(S, step=(30 * S, 200 * MS)), c=Clock(-S, 50)).serve("abaca")
     assert "host b: no steady clocks explain the hops" in fleet.merge()

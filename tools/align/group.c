@@ -7,6 +7,7 @@
 #include "tools/align/solver.h"
 
 #define FIRST_SLACK_NS 1e3
+#define SETTLED_NS 100.0
 
 enum {
     /* Trimming, and the allowance for drift during a hop, go by the estimates so far. */
@@ -93,24 +94,37 @@ static struct line middle_of(const struct solver *solver, const struct member *m
     return corridor_middle(&corridor, slope_for(member->host, 0));
 }
 
+/* Puts each member in the middle of what its neighbours leave it, and returns the largest move. */
+static double sweep(struct solver *solver)
+{
+    double most_ns = 0;
+
+    for (uint32_t i = 1; i < solver->members.count; i++) {
+        const struct member *member = &solver->members.at[i];
+        const struct host *host = member->host;
+        struct line middle;
+        struct line move;
+
+        solver_release(solver, i);
+        middle = middle_of(solver, member);
+        move =
+            (struct line){middle.start - member->error.start, middle.slope - member->error.slope};
+        most_ns = fmax(most_ns, fmax(fabs(line_at(move, time_of(solver, host, host->first_ns))),
+                                     fabs(line_at(move, time_of(solver, host, host->last_ns)))));
+        solver_fix(solver, i, middle);
+    }
+    return most_ns;
+}
+
 /* One member at a time, so that two which are close to each other and far from the leader agree.
- * The first may leave a later one no straight line, and then they give way to each other. */
+ * That gives the first hop of a ring half of the round trip, the next a quarter, and may leave a
+ * late member no straight line, so then they give way to each other. */
 static void estimate(struct solver *solver)
 {
-    bool all_fit = false;
-
     for (uint32_t i = 1; i < solver->members.count; i++)
         solver_fix(solver, i, middle_of(solver, &solver->members.at[i]));
-    for (int sweep = 0; !all_fit && sweep < SWEEPS_MAX; sweep++) {
-        all_fit = true;
-        for (uint32_t i = 1; i < solver->members.count; i++) {
-            const struct member *member = &solver->members.at[i];
-            bool fits = solver_release(solver, i);
-
-            solver_fix(solver, i, fits ? member->error : middle_of(solver, member));
-            all_fit &= fits;
-        }
-    }
+    for (int count = 0; count < SWEEPS_MAX && sweep(solver) > SETTLED_NS;)
+        count++;
     for (uint32_t i = 1; i < solver->members.count; i++)
         correct(solver, solver->members.at[i].host, solver->members.at[i].error);
 }

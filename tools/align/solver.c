@@ -140,11 +140,10 @@ static void lift_limits(struct member *member)
         member->limits[SIDE_HIGH].at[i] = member->limits[SIDE_LOW].at[i] = INFINITY;
 }
 
-bool solver_release(struct solver *solver, uint32_t position)
+void solver_release(struct solver *solver, uint32_t position)
 {
     struct member *member = &solver->members.at[position];
     uint32_t own = (uint32_t)(member->host - solver->traffic->hosts.at);
-    bool fits = true;
 
     lift_limits(member);
     for (size_t i = 0; i < member->host->links.count; i++) {
@@ -156,13 +155,6 @@ bool solver_release(struct solver *solver, uint32_t position)
                     &solver->members.at[host_at(solver, link_peer(link, own))->member].limits[side],
                     &solver->lengths.at[member->host->links.at[i]], solver->time_count);
     }
-    for (size_t i = 0; i < solver->time_count; i++) {
-        double error = line_at(member->error, solver->times.at[i]);
-
-        fits &= error <= member->limits[SIDE_HIGH].at[i] + ROUNDING_NS &&
-                -error <= member->limits[SIDE_LOW].at[i] + ROUNDING_NS;
-    }
-    return fits;
 }
 
 struct corridor solver_corridor(const struct solver *solver, const struct member *member,

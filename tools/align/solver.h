@@ -76,9 +76,9 @@ bool solver_find_limits(struct solver *solver);
 /* Sets a member's error, and narrows the others' limits to suit. */
 void solver_fix(struct solver *solver, uint32_t position, struct line error);
 
-/* Once all are fixed: gives a member the limits that its neighbours' errors leave it, and returns
- * whether its own error keeps within them. It must then be fixed again. */
-bool solver_release(struct solver *solver, uint32_t position);
+/* Once all are fixed: gives a member the limits that its neighbours' errors leave it. It must
+ * then be fixed again. */
+void solver_release(struct solver *solver, uint32_t position);
 
 /* It lasts as long as `lows`, which is scratch. */
 struct corridor solver_corridor(const struct solver *solver, const struct member *member,
