@@ -6,6 +6,8 @@ import math
 import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -199,22 +201,56 @@ def test_names_stay_text_on_a_terminal():
     assert "\x1b" not in result.stdout + result.stderr
 
 
-def test_a_hop_between_hosts_is_no_surer_than_their_clocks():
-    def trips(seed, offset_ms):
-        draw = random.Random(seed)
-        for number in range(100):
-            at, request = 100 * number, f"r{number}"
-            for source, target in ("ab", "ba"):
-                sent = event("stage_hop_sent", at, source, request, to_stage=target)
-                at += 5 + draw.random() / 10
-                received = event("stage_input_received", at, target, request, from_stage=source)
-                for line in (sent, received):
-                    line["timestamp_ns"] += offset_ms * 10**6 * (line["stage"] == "b")
-                    yield {**line, "host": line["stage"]}
+def trips(seed, route, offset_ms=0, least_ms=5):
+    """Each stage has a host of its name, and b's clock is ahead."""
+    draw, lines = random.Random(seed), []
+    for number in range(100):
+        at, request = 100 * number, f"r{number}"
+        lines.append(event("request_admission", at, route[0], request))
+        for source, target in pairwise(route):
+            lines.append(event("stage_hop_sent", at, source, request, to_stage=target))
+            at += least_ms + draw.random() / 10
+            lines.append(event("stage_input_received", at, target, request, from_stage=source))
+        lines.append(event("terminal_response", at, route[-1], request))
+    for line in lines:
+        line["timestamp_ns"] += offset_ms * 10**6 * (line["stage"] == "b")
+        line["host"] = line["stage"]
+    return lines
 
-    paths = sides(trips(2, offset_ms=4), list(trips(1, offset_ms=0)))
+
+@pytest.mark.parametrize("is_merged", [False, True])
+def test_a_time_between_hosts_is_no_surer_than_their_clocks(is_merged):
+    paths = sides(trips(2, "aba", offset_ms=4), trips(1, "aba"))
+    if is_merged:
+        for path in paths:
+            cli("merge", path, "-o", f"{path}.db")
+        paths = [f"{path}.db" for path in paths]
     assert alarms(*paths, "--no-align") == {"payload to b": "slower", "payload to a": "faster"}
-    assert not alarms(*paths)
+    assert not alarms(*paths, *GATE)
+    assert not alarms(*paths, "--to=stage_input_received[stage=b]", *GATE)
+
+
+def test_a_round_trip_needs_no_clocks_and_a_hop_only_those_of_its_ends():
+    far = [{**line, "request_id": f"far-{line['request_id']}"} for line in trips(3, "aza", 0, 40)]
+    rows = view("diff", *sides(trips(2, "aba", least_ms=1) + far, trips(1, "aba", 0, 1) + far))
+    noise = {row["name"]: row["p50_noise_pct"] * row["p50_a_ms"] / 100 for row in rows}
+    assert noise["payload to b"] == pytest.approx(2 * 1, rel=0.1)
+    assert noise["payload to z"] == pytest.approx(2 * 40, rel=0.1)
+    paths = sides(trips(2, "aba", least_ms=6), trips(1, "aba"))
+    assert alarms(*paths) == {"end to end": "slower"}
+
+
+def test_clocks_with_only_a_bound_fail_no_gate_unless_they_are_trusted():
+    def with_work(lines):
+        return lines + [{**span("work", n, 1, id=None), "host": "a"} for n in range(20)]
+
+    one_way = trips(2, "ab", offset_ms=4), trips(1, "ab")
+    assert "nothing to judge" in cli("diff", *sides(*one_way), *GATE, status=1).stderr
+    paths = sides(*map(with_work, one_way))
+    assert alarms(*paths) == {"end to end": "unclear", "payload to b": "unclear"}
+    assert [row["p50_noise_pct"] for row in view("diff", *paths)] == [None, None, 0]
+    assert "not aligned; --no-align trusts them" in cli("diff", *paths, *GATE).stderr
+    assert "10%: end to end" in cli("diff", *paths, *GATE, "--no-align", status=1).stderr
 
 
 def wandering(draw, count, memory, spread):
@@ -277,10 +313,16 @@ def test_false_alarms_are_rare_and_a_doubling_is_not_missed(workload):
 def test_real_runs_on_a_loaded_machine_raise_an_alarm_only_for_a_planted_regression(start):
     for _ in range(2):
         start("sh", "-c", "while :; do :; done")
-    for run, talker_ms in (("first", 20), ("second", 20), ("planted", 50)):
-        record(sys.executable, RELAY, 50, talker_ms, options=[f"--run={run}"])
-    cli("diff", "trace.db", "--runs=first,second", *GATE)
-    cli("diff", "trace.db", "--runs=second,first", *GATE)
-    messages = cli("diff", "trace.db", "--runs=first,planted", *GATE, status=1).stderr
+    # At the same time, since load that comes or goes between runs is a real difference.
+    with ThreadPoolExecutor() as pool:
+        runs = [
+            pool.submit(record, sys.executable, RELAY, 60, talker_ms, options=["-o", name])
+            for name, talker_ms in (("first.db", 20), ("second.db", 20), ("planted.db", 80))
+        ]
+    for run in runs:
+        run.result()
+    cli("diff", "first.db", "second.db", *GATE)
+    cli("diff", "second.db", "first.db", *GATE)
+    messages = cli("diff", "first.db", "planted.db", *GATE, status=1).stderr
     assert "slower by over 10%: span work in talker" in messages
-    assert "in thinker" not in messages
+    assert "span work in thinker" not in messages

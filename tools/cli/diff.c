@@ -186,7 +186,8 @@ static int64_t name_excesses(const struct comparison *comparison, bool are_sure)
 static int gate(const struct comparison *comparison)
 {
     if (!comparison->tests) {
-        console_say("--fail-over has nothing to judge: no row has %zu samples on both sides",
+        console_say("--fail-over has nothing to judge: no row has %zu samples on both sides, by "
+                    "clocks that can be compared",
                     noise_least_samples(levels[LEVEL_MEDIAN].fraction));
         return EXIT_FAILED;
     }
@@ -218,7 +219,9 @@ static int compare(struct diff *diff)
 
 int command_diff(struct arguments *arguments)
 {
-    struct diff diff = {.arguments = arguments, .comparison.limit = arguments->fail_over};
+    struct diff diff = {
+        .arguments = arguments,
+        .comparison = {.limit = arguments->fail_over, .trusts_clocks = arguments->trusts_clocks}};
     int status = 0;
     int error;
 

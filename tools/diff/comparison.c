@@ -83,6 +83,8 @@ static struct change judge(const struct comparison *comparison, struct measure *
         change.verdict = change.ns > 0 ? VERDICT_SLOWER : VERDICT_FASTER;
     else if (sure_ns > 0)
         change.verdict = fabs(change.ns) > floor_ns ? VERDICT_UNCLEAR : VERDICT_MINOR;
+    else if (isinf(change.noise_ns) && fabs(change.ns) > floor_ns)
+        change.verdict = VERDICT_UNCLEAR;
     else
         change.verdict = VERDICT_NOISE;
     change.is_over_limit = change.ns > 0 && sure_ns > limit_ns;
@@ -124,12 +126,14 @@ static void drop_empty_measures(struct comparison *comparison)
 
     for (size_t i = 0; i < comparison->measures.count; i++) {
         const struct measure *measure = &comparison->measures.at[i];
+        const struct figures *a = &measure->sides[SIDE_A];
+        const struct figures *b = &measure->sides[SIDE_B];
 
-        if (measure->sides[SIDE_A].samples.count || measure->sides[SIDE_B].samples.count)
+        if (a->samples.count || b->samples.count)
             comparison->measures.at[kept++] = *measure;
         for (enum level level = 0; level < LEVELS; level++) {
-            if (!isnan(measure->sides[SIDE_A].at[level].rank_error +
-                       measure->sides[SIDE_B].at[level].rank_error))
+            if (isfinite(a->at[level].rank_error + b->at[level].rank_error + a->clock_error_ns +
+                         b->clock_error_ns))
                 comparison->tests++;
         }
     }

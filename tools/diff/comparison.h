@@ -54,12 +54,12 @@ struct figures {
     size_t unmatched;
     double total_ns;
     struct estimate at[LEVELS];
-    double clock_error_ns; /* of a hop between hosts */
+    double clock_error_ns; /* between hosts; infinite if their clocks are not aligned */
 };
 
 struct change {
     double ns;
-    double noise_ns; /* NaN with too few samples */
+    double noise_ns; /* NaN with too few samples, and infinite between unaligned clocks */
     enum verdict verdict;
     bool is_over_limit;
     bool may_be_over_limit; /* it is as measured, but not beyond the noise */
@@ -79,6 +79,7 @@ struct measure {
 struct comparison {
     struct text labels[SIDES];
     double limit; /* a share; 0 for none */
+    bool trusts_clocks;
     ARRAY(struct measure) measures;
     struct dictionary numbers;
     struct buffer names;

@@ -10,12 +10,13 @@
 
 struct series {
     struct order durations; /* keyed by start */
-    bool crosses_hosts;
+    double clock_error_ns;
 };
 
 struct gathering {
     struct view *view;
     struct stretches stretches;
+    ARRAY(const struct host_clock *) clocks; /* by thread; none if they are all trusted */
     struct breakdown breakdowns[MEASURE_KINDS];
     ARRAY(struct series) series[MEASURE_KINDS]; /* by bucket */
 };
@@ -37,14 +38,93 @@ static struct series *add(struct gathering *gathering, enum measure_kind kind, u
     return series;
 }
 
-static int64_t duration_of(const struct pair *pair)
+static void find_clocks(struct gathering *gathering, const struct trace *trace)
 {
-    return pair->first && pair->second ? pair->second->time_ns - pair->first->time_ns : HT_NO_VALUE;
+    CLEANUP(dictionary_free) struct dictionary numbers = {0};
+
+    for (size_t i = 0; i < trace->clocks.count; i++)
+        dictionary_add(&numbers, trace->clocks.at[i].run, trace->clocks.at[i].host);
+    array_extend(&gathering->clocks, trace->catalog.threads.count);
+    for (uint32_t thread = 1; thread < gathering->clocks.count; thread++) {
+        const struct recording *recording = trace_recording(trace, trace_process(trace, thread));
+        uint32_t number =
+            recording->host.at ? dictionary_find(&numbers, recording->run, recording->host) : 0;
+
+        gathering->clocks.at[thread] = number ? &trace->clocks.at[number - 1] : NULL;
+    }
 }
 
-static struct text host_of(const struct trace *trace, const struct event *event)
+static struct text leader_of(const struct host_clock *clock)
 {
-    return trace_recording(trace, trace_process(trace, event->thread))->host;
+    return clock->status == HOST_IS_ALIGNED ? clock->reference : clock->host;
+}
+
+/* As tight as the hops allow: the looser bound would hide most regressions. */
+static double error_of(const struct host_clock *clock)
+{
+    if (clock->status != HOST_IS_ALIGNED)
+        return 0;
+    return (double)(clock->tight_error_ns == HT_NO_VALUE ? clock->error_ns : clock->tight_error_ns);
+}
+
+/* Two clocks can be compared if they are aligned to the same one, and then their errors add up. */
+static void note_clocks(const struct gathering *gathering, struct series *series,
+                        uint32_t from_thread, uint32_t to_thread)
+{
+    const struct host_clock *from = gathering->clocks.at[from_thread];
+    const struct host_clock *to = gathering->clocks.at[to_thread];
+
+    if (from && to && from != to && from->status != HOST_IS_TRUSTED)
+        series->clock_error_ns = text_equals(leader_of(from), leader_of(to))
+                                     ? fmax(series->clock_error_ns, error_of(from) + error_of(to))
+                                     : INFINITY;
+}
+
+static void add_pair(struct gathering *gathering, enum measure_kind kind, const struct pair *pair,
+                     uint32_t group)
+{
+    const struct event *first = pair->first;
+    const struct event *second = pair->second;
+    struct series *series =
+        add(gathering, kind, pair->kind, group, (first ? first : second)->time_ns,
+            first && second ? second->time_ns - first->time_ns : HT_NO_VALUE);
+
+    if (first && second && gathering->clocks.count)
+        note_clocks(gathering, series, first->thread, second->thread);
+}
+
+/* Whose stamp one end of the stretch is; 0 if nobody's. */
+static uint32_t thread_of(const struct request *request, const struct stretch *stretch,
+                          const struct bound *bound)
+{
+    if (bound->event || bound->span)
+        return bound->event ? bound->event->thread : bound->span->thread;
+    for (size_t i = 0; i < stretch->occurrence->events; i++) {
+        const struct event *event = &request->events[stretch->first_event + i];
+
+        if (event->time_ns == bound->time_ns)
+            return event->thread;
+    }
+    for (size_t i = 0; i < stretch->occurrence->spans; i++) {
+        const struct span *span = &request->spans[stretch->first_span + i];
+
+        if (span->start_ns == bound->time_ns ||
+            (span->duration_ns != HT_NO_VALUE &&
+             span->start_ns + span->duration_ns == bound->time_ns))
+            return span->thread;
+    }
+    return 0;
+}
+
+static void take_stretch(struct gathering *gathering, const struct request *request,
+                         const struct stretch *stretch)
+{
+    struct series *series = add(gathering, MEASURE_REQUEST, 0, 0, stretch->from.time_ns,
+                                stretch->is_complete ? stretch_ns(stretch) : HT_NO_VALUE);
+
+    if (stretch->is_complete && gathering->clocks.count)
+        note_clocks(gathering, series, thread_of(request, stretch, &stretch->from),
+                    thread_of(request, stretch, &stretch->to));
 }
 
 static void take_hop(struct gathering *gathering, const struct pair *pair)
@@ -52,17 +132,11 @@ static void take_hop(struct gathering *gathering, const struct pair *pair)
     const struct view *view = gathering->view;
     const struct route *route = pairing_route(view->pairing, pair->kind);
     int64_t start_ns = (pair->first ? pair->first : pair->second)->time_ns;
-    struct series *series;
 
-    if (!(view_wants_stage(view, route->src) || view_wants_stage(view, route->dst)) ||
-        !view_wants_time(view, start_ns))
-        return;
-    series =
-        add(gathering, MEASURE_HOP, pair->kind,
-            pair->second ? view_group(view, pair->second->thread) : 0, start_ns, duration_of(pair));
-    if (view->trace->clocks.count && pair->first && pair->second && !series->crosses_hosts)
-        series->crosses_hosts =
-            !text_equals(host_of(view->trace, pair->first), host_of(view->trace, pair->second));
+    if ((view_wants_stage(view, route->src) || view_wants_stage(view, route->dst)) &&
+        view_wants_time(view, start_ns))
+        add_pair(gathering, MEASURE_HOP, pair,
+                 pair->second ? view_group(view, pair->second->thread) : 0);
 }
 
 static int take_request(const struct request *request, void *context)
@@ -71,19 +145,14 @@ static int take_request(const struct request *request, void *context)
     struct view *view = gathering->view;
     const struct pair_list *pairs;
 
-    for (size_t i = 0, count = stretches_find(&gathering->stretches, request); i < count; i++) {
-        const struct stretch *stretch = &gathering->stretches.at[i];
-
-        add(gathering, MEASURE_REQUEST, 0, 0, stretch->from.time_ns,
-            stretch->is_complete ? stretch_ns(stretch) : HT_NO_VALUE);
-    }
+    for (size_t i = 0, count = stretches_find(&gathering->stretches, request); i < count; i++)
+        take_stretch(gathering, request, &gathering->stretches.at[i]);
     pairs = pairing_intervals(view->pairing, request);
     for (size_t i = 0; i < pairs->count; i++) {
         const struct event *opener = pairs->at[i].first;
 
         if (opener && view_wants(view, opener->shape, opener->time_ns))
-            add(gathering, MEASURE_INTERVAL, pairs->at[i].kind, view_group(view, opener->thread),
-                opener->time_ns, duration_of(&pairs->at[i]));
+            add_pair(gathering, MEASURE_INTERVAL, &pairs->at[i], view_group(view, opener->thread));
     }
     pairs = pairing_hops(view->pairing, request);
     for (size_t i = 0; i < pairs->count; i++)
@@ -161,22 +230,6 @@ static struct measure *find_measure(struct comparison *comparison, const struct 
     return &comparison->measures.at[number - 1];
 }
 
-/* The largest, and as tight as the hops allow: the looser bound would hide most regressions. */
-static double clock_error_ns(const struct view *view)
-{
-    double most_ns = 0;
-
-    for (size_t i = 0; i < view->trace->clocks.count; i++) {
-        const struct host_clock *clock = &view->trace->clocks.at[i];
-
-        if (!view->run || clock->run == view->run)
-            most_ns = fmax(most_ns,
-                           (double)(clock->tight_error_ns == HT_NO_VALUE ? clock->error_ns
-                                                                         : clock->tight_error_ns));
-    }
-    return most_ns;
-}
-
 static void reduce(struct figures *figures, struct series *series, const struct view *view)
 {
     order_sort(&series->durations);
@@ -188,8 +241,7 @@ static void reduce(struct figures *figures, struct series *series, const struct 
     for (enum level level = 0; level < LEVELS; level++)
         figures->at[level] =
             noise_estimate(&figures->samples, levels[level].fraction, view->options->percentile);
-    if (series->crosses_hosts)
-        figures->clock_error_ns = clock_error_ns(view);
+    figures->clock_error_ns = series->clock_error_ns;
 }
 
 /* Returns how many durations there were. */
@@ -226,6 +278,8 @@ int comparison_gather(struct comparison *comparison, enum side side, struct view
     struct request_query query = stretches_query(&gathering.stretches);
     size_t count = 0;
 
+    if (view->trace->clocks.count && !comparison->trusts_clocks)
+        find_clocks(&gathering, view->trace);
     if (!error)
         error = view_visit(view, &query, take_request, &gathering);
     if (!error)
@@ -235,6 +289,7 @@ int comparison_gather(struct comparison *comparison, enum side side, struct view
             take_span, &gathering);
     stretches_warn(&gathering.stretches);
     stretches_free(&gathering.stretches);
+    array_free(&gathering.clocks);
     for (enum measure_kind kind = 0; kind < MEASURE_KINDS; kind++)
         count += keep_figures(comparison, side, &gathering, kind);
     if (!error && !count)

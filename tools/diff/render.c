@@ -68,6 +68,8 @@ void comparison_describe(const struct comparison *comparison, const struct measu
     if (isnan(change->noise_ns))
         buffer_printf(out, ", but noise can be judged only from %zu samples a side",
                       noise_least_samples(levels[level].fraction));
+    else if (isinf(change->noise_ns))
+        buffer_add(out, TEXT(", but by clocks that are not aligned; --no-align trusts them"));
     else if (isfinite(percent))
         buffer_printf(out, " with noise of %.1f%%", percent_of(measure, level, change->noise_ns));
 }
