@@ -4,17 +4,18 @@ import json
 import os
 import re
 import shlex
-import sys
+import shutil
+import signal
 from pathlib import Path
 
 import pytest
+from newcomer import EXAMPLE, PYTHON, arrive, repair
 from product import (
     BUILD,
     BUILD_PATIENCE_S,
     CLEAN,
     ROOT,
     column,
-    pip_install,
     record,
     rows,
     run,
@@ -22,6 +23,10 @@ from product import (
 )
 
 pytestmark = pytest.mark.heavy
+
+NVTX_USER = BUILD / "tests/cuda/nvtx-user"
+# What manylinux lets a wheel take from the system.
+EVERYWHERE = {"libc", "libm", "libdl", "librt", "libpthread", "libz"}
 
 
 def test_the_library_exports_its_header_and_nothing_else():
@@ -36,58 +41,111 @@ def test_the_library_exports_its_header_and_nothing_else():
     ]
 
 
-def test_c_and_cpp_programs_build_against_the_installed_library(tmp_path):
-    run(
-        "meson",
-        "setup",
-        ROOT,
-        "build",
-        f"--prefix={tmp_path}/usr",
-        "--libdir=lib",
-        "-Dtests=disabled",
-        "-Dcuda=/no/toolkit",
-    )
-    run("meson", "install", "-C", "build", timeout=BUILD_PATIENCE_S)
-    environment = {**CLEAN, "PKG_CONFIG_PATH": "usr/lib/pkgconfig", "LD_LIBRARY_PATH": "usr/lib"}
+@pytest.fixture
+def user(monkeypatch):
+    with arrive(monkeypatch) as newcomer:
+        yield newcomer
+
+
+def test_c_and_cpp_programs_build_against_the_library_that_clang_installs(user):
+    options = [f"--prefix={user.home}/usr", "--libdir=lib", "-Dtests=disabled", "-Ddebug=false"]
+    user.run("meson", "setup", "source", "build", "-Dcuda=/no/toolkit", *options, CC="clang")
+    user.run("meson", "install", "-C", "build")
+    for path in (
+        "man/man1/hoptrace.1",
+        "bash-completion/completions/hoptrace",
+        "zsh/site-functions/_hoptrace",
+    ):
+        assert "timeline" in Path("usr/share", path).read_text()
+    variables = {"PKG_CONFIG_PATH": "usr/lib/pkgconfig", "LD_LIBRARY_PATH": "usr/lib"}
     Path("user.cc").write_text(
         "#include <hoptrace_cuda.h>\n"
         'int main() { auto name = hoptrace_intern("cpp"); auto attr = hoptrace_int(name, 1);\n'
         "hoptrace_end(hoptrace_begin(name, nullptr), 0, &attr, 1);\n"
         "hoptrace_cuda_end(hoptrace_cuda_begin(name, nullptr, nullptr), 0, &attr, 1); }\n"
     )
-    example = ROOT / "docs/examples/two_stages.c"
+    example = "source/docs/examples/two_stages.c"
     for compiler, static in (
         (["cc", example], []),
         (["cc", "-static", example], ["--static"]),
         (["c++", "-Wall", "-Wextra", "-pedantic", "-Werror", "user.cc"], []),
     ):
-        flags = run("pkg-config", "--cflags", "--libs", *static, "hoptrace", env=environment).stdout
-        run(*compiler, *shlex.split(flags), "-o", "user")
-        run("usr/bin/hoptrace", "record", "./user", env=environment)
+        flags = user.run("pkg-config", "--cflags", "--libs", *static, "hoptrace", **variables)
+        user.run(*compiler, *shlex.split(flags), "-o", "user")
+        user.run("usr/bin/hoptrace", "record", "./user", **variables)
+    user.run("usr/bin/hoptrace", "record", "--nvtx", shutil.copy(NVTX_USER, user.home), "marks")
     assert rows("SELECT name, count(*) FROM spans GROUP BY 1") == [("cpp", 2), ("search", 16)]
-    run("usr/bin/hoptrace", "record", "--nvtx", BUILD / "tests/cuda/nvtx-user", "marks", env=CLEAN)
     assert value("SELECT count(*) FROM events WHERE event_name = 'plain'") == 1
 
 
-def test_pip_gives_the_typed_package_and_the_program():
-    run(sys.executable, "-m", "venv", "venv")
-    pip_install("venv/bin/python")
-    example = ROOT / "docs/examples/pipeline.py"
-    run("venv/bin/hoptrace", "record", "venv/bin/python", example, env=CLEAN)
-    script = "import hoptrace; print(len(hoptrace.open('trace.db').requests()))"
-    assert run("venv/bin/python", "-c", script, env=CLEAN).stdout == "60\n"
+def test_a_subproject_needs_nothing_but_a_compiler():
+    Path("subprojects").mkdir()
+    Path("subprojects/hoptrace").symlink_to(ROOT)
+    shutil.copy(ROOT / "docs/examples/two_stages.c", ".")
+    Path("meson.build").write_text(
+        "project('user', 'c')\n"
+        "executable('shared', 'two_stages.c', dependencies: dependency('hoptrace'))\n"
+        "executable('static', 'two_stages.c', dependencies: dependency('hoptrace', static: true))\n"
+    )
+    run("meson", "setup", "build", env={**CLEAN, "PKG_CONFIG_LIBDIR": "/nowhere"})
+    run("ninja", "-C", "build", "shared", "static", timeout=BUILD_PATIENCE_S)
+    for kind in ("shared", "static"):
+        assert ("libhoptrace" in run("ldd", f"build/{kind}").stdout) == (kind == "shared")
+        record(f"build/{kind}")
+    assert rows("SELECT name, count(*) FROM spans GROUP BY 1") == [("search", 16)]
 
+
+def test_a_build_that_lacks_libraries_names_all_their_packages():
+    environment = {**CLEAN, "PKG_CONFIG_LIBDIR": "/nowhere", "CMAKE": "/nowhere"}
+    said = run("meson", "setup", ROOT, "build", env=environment, status=1).stdout
+    packages = re.search("ERROR: .*: apt install (.*)", said)[1].split()
+    assert {"libmsgpack-dev", "libsqlite3-dev", "liburing-dev"} <= set(packages)
+
+
+def check_gpu_spans(user, folder):
+    program, trace = f"{folder}/bin/hoptrace", f"{folder}/gpu.db"
     script = "import hoptrace\nwith hoptrace.cuda.span('no GPU'): pass"
-    for words in (["venv/bin/python", "-c", script], [BUILD / "tests/cuda/nvtx-user", "fork"]):
-        run("venv/bin/hoptrace", "record", "-o", "gpu.db", "--nvtx", *words, env=CLEAN)
-    assert rows("SELECT name, device FROM spans ORDER BY start_ns", trace="gpu.db") == [
+    nvtx_user = shutil.copy(NVTX_USER, user.home)
+    for words in ([f"{folder}/bin/python", "-c", script], [nvtx_user, "fork"]):
+        user.run(program, "record", "-o", trace, "--nvtx", *words)
+    assert rows("SELECT name, device FROM spans ORDER BY start_ns", trace=trace) == [
         (name, None) for name in ("no GPU", "around", "child")
     ]
 
+
+def check_types(folder):
     Path("user.py").write_text("import hoptrace\nhoptrace.open('t').hops(by=1)\n")
-    check = ["mypy", "--strict", "--python-executable=venv/bin/python", example, "user.py"]
+    check = ["mypy", "--strict", f"--python-executable={folder}/bin/python", EXAMPLE, "user.py"]
     errors = run(*check, env=CLEAN, status=1).stdout.splitlines()[:-1]
     assert [error.split(":")[:2] for error in errors] == [["user.py", "2"]]
+
+
+def check_that_it_stands_alone(user, folder):
+    (packages,) = user.home.glob(f"{folder}/lib/*/site-packages")
+    carried = sorted(path.name for path in packages.glob("hoptrace.libs/*"))
+    assert re.fullmatch(r"libmsgpack\S+ libsqlite3\S+ liburing\S+", " ".join(carried))
+    for path in (packages / "hoptrace/hoptrace", *packages.glob("hoptrace/*.so*")):
+        for name, place in re.findall(r"(\w+)\S* => (\S+)", user.run("ldd", path)):
+            assert name in EVERYWHERE or Path(place).resolve().is_relative_to(packages), path
+    status = user.run(f"{folder}/bin/hoptrace", "record", "cat", "/proc/self/status")
+    assert not int(re.search(r"SigIgn:\s*(\w+)", status)[1], 16) & 1 << signal.SIGPIPE - 1
+
+
+def test_the_sdist_and_the_repaired_wheel_give_the_typed_package_and_the_program(user):
+    """One test, so that all of it shares one build."""
+    user.pip("wheel", user.make_sdist())
+    (wheel,) = user.home.glob("*.whl")
+    repaired = repair(wheel)
+    for folder, requirement in (("from-sdist", wheel), ("from-wheel", repaired)):
+        user.install(folder, requirement)
+        user.record_and_report(folder)
+        check_gpu_spans(user, folder)
+    check_that_it_stands_alone(user, "from-wheel")
+    check_types("from-wheel")
+
+    user.run(PYTHON, "-m", "venv", "--without-pip", "--system-site-packages", "open")
+    user.pip("--python=open/bin/python", "install", "--user", repaired)
+    user.record_and_report(".local", python="open/bin/python")
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
