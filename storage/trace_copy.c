@@ -240,7 +240,7 @@ static void copy_cuts(const struct copy *copy)
 {
     const struct trace *trace = copy->trace;
     sqlite3_stmt *row = database_query(trace->database, SQL_READ_CUT_REQUESTS, NO_PARAMETERS);
-    bool overlaps = false;
+    bool may_mend = false;
 
     while (database_step(trace->database, row)) {
         size_t i = 1;
@@ -253,9 +253,14 @@ static void copy_cuts(const struct copy *copy)
             writer_mark_request_as_cut(copy->writer, copy->recordings[i].target.run,
                                        column_text(row, 1));
     }
-    for (size_t i = 1; i < trace->recordings.count; i++)
-        overlaps |= copy->recordings[i].overlaps;
-    if (overlaps)
+    /* Mending reads every request, so not for each of a fleet's sources. */
+    for (size_t i = 1; i < trace->recordings.count; i++) {
+        const struct copied_recording *recording = &copy->recordings[i];
+
+        may_mend |= recording->overlaps &&
+                    (recording->source_books.expired || recording->target_books.expired);
+    }
+    if (may_mend)
         database_run(copy->writer->database, SQL_MEND_CUT_REQUESTS, NO_PARAMETERS);
 }
 
@@ -300,4 +305,9 @@ int trace_copy(struct trace *trace, struct writer *writer, const struct progress
     if (copy.trace != trace)
         trace_close(copy.trace);
     return error;
+}
+
+int64_t trace_copy_find_twin(struct writer *writer)
+{
+    return database_run(writer->database, SQL_FIND_TWIN_PROCESS, NO_PARAMETERS);
 }

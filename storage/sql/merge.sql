@@ -174,3 +174,10 @@ WHERE recording = ?1 AND serial = 0 AND events + spans + gauges + expired = 0
 UPDATE _request SET is_cut = 0
 WHERE is_cut AND run NOT IN (SELECT c.run FROM _process p JOIN _recording c ON c.id = p.recording
                              WHERE p.expired > 0);
+
+-- name: find_twin_process
+SELECT p.pid FROM _recording i
+CROSS JOIN _recording c ON c.run = i.run AND c.host IS coalesce(i.host, c.host)
+CROSS JOIN _process p ON p.recording = c.id
+CROSS JOIN _process q ON q.recording = i.id AND q.serial IS NULL AND q.pid = p.pid
+WHERE i.channel IS NULL AND c.channel IS NOT NULL LIMIT 1;

@@ -78,10 +78,19 @@ static int add_line(struct entry *entry, void *context)
     return output_pass(export->view->output);
 }
 
+/* Equal pids on two hosts must not become one process, and lines that came with a host keep it. */
+static bool needs_hosts(const struct trace *trace)
+{
+    for (size_t i = 1; i < trace->recordings.count; i++) {
+        if (trace->recordings.at[i].host.at && !trace->recordings.at[i].channel.at)
+            return true;
+    }
+    return trace_has_several_hosts(trace);
+}
+
 int export_jsonl(struct view *view)
 {
-    /* Equal pids on two hosts must not become one process. */
-    struct export export = {view, trace_has_several_hosts(view->trace)};
+    struct export export = {view, needs_hosts(view->trace)};
 
     return scan_entries(
         view->trace, &(struct scan){view->options->filter.request, true, view->options->progress},

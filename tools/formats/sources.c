@@ -218,6 +218,20 @@ static int import_file(struct importer *importer, const struct source_file *file
     return error;
 }
 
+static void warn_of_twins(const struct sources *sources, struct writer *writer)
+{
+    CLEANUP(buffer_free) struct buffer message = {0};
+    int64_t pid = trace_copy_find_twin(writer);
+
+    if (!pid)
+        return;
+    buffer_printf(&message,
+                  "pid %lld comes both from a recording and from JSON Lines of the same run; if "
+                  "those are its export, its events count twice, so give only one of the two",
+                  (long long)pid);
+    sources->warn(buffer_string(&message));
+}
+
 int sources_write(struct sources *sources, struct writer *writer)
 {
     struct importer importer = {
@@ -241,6 +255,8 @@ int sources_write(struct sources *sources, struct writer *writer)
     sources->entries += importer.entries;
     sources->skipped_lines = importer.skipped_lines;
     importer_free(&importer);
+    if (!error && sources->entries)
+        warn_of_twins(sources, writer);
     return error ? error : align_clocks(writer, sources->trusts_clocks, sources->progress);
 }
 
@@ -252,7 +268,7 @@ int sources_store(struct sources *sources, const char *path)
     int error;
 
     if (sources_include(sources, path))
-        return fail(EEXIST, "%s: is one of the sources; give another -o", path);
+        return fail(EEXIST, "%s: is one of the sources; leave it out, or give another -o", path);
     if (spool_state_of(path) == SPOOL_ABANDONED)
         return fail(EBUSY, "%s: its collector did not finish it; first run: hoptrace recover %s",
                     path, path);
