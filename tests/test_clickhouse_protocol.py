@@ -66,7 +66,7 @@ def test_a_refusal_ends_it_and_the_rows_wait(server, trace):
 
 
 def test_a_later_batch_that_is_taken_does_not_cover_for_a_refused_one(server):
-    record(WORKER, "obey", input="500000\n")
+    record(WORKER, "obey", input="700000\n")
     cli("ship", "trace.db", server.option, "--state=rehearsal")
     batches = set(server.batches)
     assert len(batches) > 2
@@ -83,7 +83,7 @@ def test_a_later_batch_that_is_taken_does_not_cover_for_a_refused_one(server):
     server.on_events = refuse_the_first_late
     cli("ship", "trace.db", server.option, status=1)
     server.on_events = lambda body: (200, b"")
-    assert "shipped 500,000 events" in cli("ship", "trace.db", server.option).stderr
+    assert "shipped 700,000 events" in cli("ship", "trace.db", server.option).stderr
 
 
 def test_starting_over_for_a_dropped_database_outlasts_a_failure(server, trace):

@@ -19,7 +19,7 @@
 #define NEWER_SETTINGS SETTINGS "&wait_for_async_insert=1&max_partitions_per_insert_block=0"
 
 enum {
-    BATCH_BYTES = 16 << 20,
+    BATCH_BYTES = 23 << 20, /* fewer parts to merge; beyond it the server pays in page faults */
     SENDERS = 3,
     NEWER_VERSION = 22,
     OPEN_SCAN_PAUSES = 100, /* a search for open spans is followed by this many times its length */
