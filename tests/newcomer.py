@@ -18,6 +18,7 @@ EXAMPLE = "source/docs/examples/pipeline.py"
 class Newcomer:
     def __init__(self, home):
         self.home = home
+        self.python = PYTHON
         path = [part for part in CLEAN["PATH"].split(":") if Path(part) != BUILD / "tools"]
         self.environment = {**CLEAN, "HOME": str(home), "PATH": ":".join(path)}
         self.identity = {}
@@ -41,7 +42,7 @@ class Newcomer:
     def pip(self, *words):
         """One pip serves every environment, because installing it is slow."""
         if not Path("builder").exists():
-            self.run(PYTHON, "-m", "venv", "builder")
+            self.run(self.python, "-m", "venv", "builder")
         self.run("builder/bin/pip", *words)
 
     def make_sdist(self):
@@ -50,8 +51,8 @@ class Newcomer:
         (sdist,) = self.home.glob("*.tar.gz")
         return sdist
 
-    def install(self, folder, requirement, python=PYTHON):
-        self.run(python, "-m", "venv", "--without-pip", folder)
+    def install(self, folder, requirement):
+        self.run(self.python, "-m", "venv", "--without-pip", folder)
         self.pip(f"--python={folder}/bin/python", "install", requirement)
 
     def record_and_report(self, folder, python=None):

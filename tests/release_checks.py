@@ -66,11 +66,11 @@ def test_pip_installs_from_a_git_url_with_clang(user):
 @pytest.mark.parametrize("version", os.environ["HOPTRACE_PYTHONS"].split())
 def test_the_sdist_and_a_repaired_wheel_work_with_another_python(user, version):
     # A copy, because the checkout may be closed to that user.
-    python = shutil.copytree(ROOT / f"build/python{version}", user.home / "python", symlinks=True)
-    python /= "bin/python"
-    user.install("from-sdist", user.make_sdist(), python)
+    shutil.copytree(ROOT / f"build/python{version}", "python", symlinks=True)
+    user.python = user.home / "python/bin/python"
+    user.install("from-sdist", user.make_sdist())
     user.record_and_report("from-sdist")
     (wheel,) = user.home.glob(".cache/pip/wheels/**/hoptrace-*.whl")
     assert f"-cp{version.replace('.', '')}-" in wheel.name
-    user.install("from-wheel", repair(wheel), python)
+    user.install("from-wheel", repair(wheel))
     user.record_and_report("from-wheel")
