@@ -9,6 +9,8 @@
 #include "storage/failure.h"
 #include "storage/sql.h"
 
+#define TEMPORARY_NAME "temporary trace"
+
 enum {
     APPLICATION_ID = 0x686f7074,
     FORMAT = 1,
@@ -30,6 +32,9 @@ int database_fail(struct database *database)
         database->error = fail(EINVAL, "%s: not a hoptrace trace: %s", database->path, message);
     else if (code == SQLITE_CORRUPT)
         database_fail_damaged(database, message);
+    else if (code == SQLITE_FULL && strcmp(database->path, TEMPORARY_NAME) == 0)
+        database->error = fail(EIO, "%s: %s; set SQLITE_TMPDIR to a folder with more room",
+                               database->path, message);
     else if ((code == SQLITE_CANTOPEN || code == SQLITE_IOERR) && cause)
         database->error = fail(cause, "%s: %s: %s", database->path, message, strerror(cause));
     else
@@ -267,7 +272,7 @@ int database_open(struct database **result, const char *path, enum database_mode
     if (error)
         return error;
     database = allocate_zeroed(sizeof(*database));
-    database->path = text_copy(text_of(mode == DATABASE_TEMPORARY ? "temporary trace" : path));
+    database->path = text_copy(text_of(mode == DATABASE_TEMPORARY ? TEMPORARY_NAME : path));
     /* To SQLite, ":memory:" and "file:..." are not file names. */
     if (mode != DATABASE_TEMPORARY) {
         buffer_printf(&name, "%s%s", path[0] == '/' ? "" : "./", path);

@@ -18,16 +18,12 @@ enum {
     ESCAPE_DELAY_MS = 50
 };
 
-#define SYMBOLS(X)                                                                                \
-    X(newterm)                                                                                    \
-    X(endwin)                                                                                     \
-    X(stdscr)                                                                                     \
-    X(cbreak)                                                                                     \
-    X(noecho)                                                                                     \
-    X(keypad)                                                                                     \
-    X(nodelay) X(curs_set) X(set_escdelay) X(has_colors) X(start_color) X(use_default_colors)     \
-        X(init_pair) X(getmaxx) X(getmaxy) X(werase) X(wmove) X(wattrset) X(waddnstr) X(wrefresh) \
-            X(wgetch) X(clearok)
+/* clang-format off */
+#define SYMBOLS(X) \
+    X(newterm) X(endwin) X(stdscr) X(cbreak) X(noecho) X(keypad) X(nodelay) X(curs_set) \
+    X(set_escdelay) X(has_colors) X(start_color) X(use_default_colors) X(init_pair) X(getmaxx) \
+    X(getmaxy) X(werase) X(wmove) X(wattrset) X(waddnstr) X(wrefresh) X(wgetch) X(clearok)
+/* clang-format on */
 
 #define DECLARE(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
 

@@ -121,9 +121,10 @@ static inline const struct point *find_before(const struct walk *walk, size_t fi
                                               bool (*fits)(const struct walk *walk,
                                                            const struct point *other))
 {
-    for (size_t place = walk->place; place-- > first;) {
-        if (fits(walk, &walk->graph->points.at[place]))
-            return &walk->graph->points.at[place];
+    for (const struct point *point = walk->graph->points.at + walk->place;
+         point > walk->graph->points.at + first; point--) {
+        if (fits(walk, point - 1))
+            return point - 1;
     }
     return NULL;
 }
