@@ -191,14 +191,20 @@ def test_a_merged_trace_can_be_recorded_into_and_merged_again():
     assert exported("trace.db", "--run=run", "--no-align") == lines[::-1]
 
 
-def test_an_export_of_one_host_names_it_if_its_lines_did():
-    lines = [{**event("x", 0), "host": "a"}]
-    assert exported(write_events(lines)) == lines
+def test_an_export_of_one_host_names_it_if_asked_or_if_its_lines_did():
+    record(WORKER, "every_call")
+    host = value("SELECT host FROM runs")
+    plain = exported("trace.db")
+    assert not any("host" in line for line in plain)
+    named = exported("trace.db", "--with-host")
+    assert named == [{**line, "host": host} for line in plain]
+    assert exported(write_events(named)) == named
 
 
-def test_a_trace_with_its_own_export_gets_a_warning():
+@pytest.mark.parametrize("options", [[], ["--with-host"]])
+def test_a_trace_with_its_own_export_gets_a_warning(options):
     record(WORKER, "every_call", options=["-o", "a.db"])
-    lines = exported("a.db")
+    lines = exported("a.db", *options)
     assert "count twice" in cli("merge", "a.db", write_events(lines)).stderr
     elsewhere = write_events({**line, "host": "elsewhere"} for line in lines)
     assert "count twice" not in cli("merge", "a.db", elsewhere, "-o", "b.db").stderr

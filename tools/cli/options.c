@@ -182,6 +182,8 @@ const struct option_row option_rows[] = {
 
     {"to", "jsonl|perfetto|otlp|otlp-proto|prometheus", "the format to write", TAKES_TARGET,
      SETS(set_string, target)},
+    {"with-host", NULL, "name the host on every JSON line, so that exports can be merged",
+     TAKES_TARGET, SETS(set_flag, view.with_host)},
     {"from", "EVENT", "start at the first such event, such as request_admission", TAKES_STRETCH,
      SETS(set_string, view.from), .is_once = true},
     {"to", "EVENT", "end at the first such event after that, such as 'chunk[stage=tts,kind=audio]'",

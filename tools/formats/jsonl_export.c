@@ -90,7 +90,7 @@ static bool needs_hosts(const struct trace *trace)
 
 int export_jsonl(struct view *view)
 {
-    struct export export = {view, needs_hosts(view->trace)};
+    struct export export = {view, view->options->with_host || needs_hosts(view->trace)};
 
     return scan_entries(
         view->trace, &(struct scan){view->options->filter.request, true, view->options->progress},

@@ -13,6 +13,7 @@ struct view_options {
     ARRAY(struct pair_rule) pairs;
     size_t limit;
     bool without_timelines;
+    bool with_host; /* on every line of an export */
     const char *sql;
     const char *show;  /* one of the view's tables, or NULL */
     const char *names; /* of spans, with commas between, or NULL */
