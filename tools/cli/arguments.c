@@ -98,7 +98,7 @@ void arguments_print_help(const struct command *command)
             continue;
         width = row->letter ? printf("  -%c, ", row->letter) : printf("      ");
         width += printf("--%s %s", row->name, row->value ? row->value : "");
-        printf("%*s%s\n", width < 31 ? 32 - width : 1, "", row->help);
+        printf("%s%*s%s\n", width < 32 ? "" : "\n", width < 32 ? 32 - width : 32, "", row->help);
     }
     if (strstr(command->operands, "SOURCE"))
         puts("\nA SOURCE is a trace, a file of JSON Lines, a folder of those, or - for standard "
