@@ -297,6 +297,7 @@ void causes_free(struct causes *causes)
     array_free(&causes->path);
     array_free(&causes->subject.path);
     array_free(&causes->timings);
+    array_free(&causes->standings);
     array_free(&causes->tallies);
     array_free(&causes->shares);
     dictionary_free(&causes->share_numbers);
