@@ -34,6 +34,8 @@ class Run:
 
 
 def run(*words, env=None):
+    # A child's peak starts from its parent's, so that is set back to the present size.
+    Path("/proc/self/clear_refs").write_text("5")
     start = time.perf_counter()
     with subprocess.Popen(
         [str(word) for word in words],
