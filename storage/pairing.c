@@ -369,6 +369,8 @@ const struct occurrence_list *pairing_occurrences(struct pairing *pairing,
         last->events++;
         last->admitted |= role->is_admission;
         last->answered |= role->is_response;
+        if (role->is_response)
+            last->answered_ns = last->end_ns;
     }
     add_spans_to_occurrences(list, request);
     list->at[0].lacks_rows = request->is_cut && !list->at[0].admitted;

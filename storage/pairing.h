@@ -29,12 +29,19 @@ struct pair {
 struct occurrence {
     int64_t start_ns;
     int64_t end_ns;
+    int64_t answered_ns; /* of its last terminal response */
     size_t events;
     size_t spans;
     bool admitted;
     bool answered;
     bool lacks_rows; /* they have expired, or were not read */
 };
+
+/* Where its end-to-end time stops: nobody waits for what goes on after the response. */
+static inline int64_t occurrence_until_ns(const struct occurrence *occurrence)
+{
+    return occurrence->answered ? occurrence->answered_ns : occurrence->end_ns;
+}
 
 struct pair_list {
     struct pair *at;

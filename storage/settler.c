@@ -2,7 +2,7 @@
 #include "storage/settler.h"
 
 #include "proto/clock.h"
-#include "storage/response.h"
+#include "storage/pairing.h"
 #include "storage/sql.h"
 
 #define QUIET_NS HT_SECOND
@@ -213,11 +213,10 @@ static int settle(const struct request *request, void *context)
 
     if (request->is_cut || request->is_long)
         clear_leftovers(settler, request, list->count);
-    for (size_t i = 0, first = 0; i < list->count; first += list->at[i++].events)
+    for (size_t i = 0; i < list->count; i++)
         *array_push(&settler->occurrences) = (struct occurrence_row){
             request->id, (int64_t)i + 1, list->at[i].start_ns,
-            occurrence_until_ns(&settler->catalog, &list->at[i], request->events + first) -
-                list->at[i].start_ns,
+            occurrence_until_ns(&list->at[i]) - list->at[i].start_ns,
             list->at[i].lacks_rows ? -1 : list->at[i].admitted && list->at[i].answered};
     if (request->event_count) {
         struct pairing_row row = {.request = request->id, .base = request->events[0].id};

@@ -5,7 +5,6 @@
 
 #include "storage/failure.h"
 #include "storage/json.h"
-#include "storage/response.h"
 
 static struct text trimmed(const char *at, const char *end)
 {
@@ -192,14 +191,12 @@ size_t stretches_find(struct stretches *stretches, const struct request *request
     list = pairing_occurrences(stretches->view->pairing, request);
     for (size_t i = 0; i < list->count; i++) {
         const struct occurrence *occurrence = &list->at[i];
-        struct stretch stretch = {
-            .from.time_ns = occurrence->start_ns,
-            .to.time_ns = occurrence_until_ns(&stretches->view->trace->catalog, occurrence,
-                                              request->events + first_event),
-            .occurrence = occurrence,
-            .number = (uint32_t)i + 1,
-            .first_event = first_event,
-            .first_span = first_span};
+        struct stretch stretch = {.from.time_ns = occurrence->start_ns,
+                                  .to.time_ns = occurrence_until_ns(occurrence),
+                                  .occurrence = occurrence,
+                                  .number = (uint32_t)i + 1,
+                                  .first_event = first_event,
+                                  .first_span = first_span};
 
         first_event += occurrence->events;
         first_span += occurrence->spans;

@@ -102,6 +102,14 @@ static inline bool causes_have_subject(const struct causes *causes)
     return causes->subject.occurrences;
 }
 
+/* What all requests spend on the part, or the one that was asked about. */
+static inline double causes_total_ns(const struct causes *causes, size_t part)
+{
+    const struct tally *tally = &causes->tallies.at[part];
+
+    return causes_have_subject(causes) ? tally->cohort_ns[COHORT_SLOW] : tally->all.total_ns;
+}
+
 /* What a request of the cohort spends on the part, on average; NaN if there is none. */
 static inline double causes_mean_ns(const struct causes *causes, size_t part, enum cohort cohort)
 {

@@ -92,11 +92,8 @@ static double total_of(const struct causes *causes, enum time_kind kind)
     double total_ns = 0;
 
     for (size_t i = 0; i < causes->tallies.count; i++) {
-        const struct tally *tally = &causes->tallies.at[i];
-
         if (kind == TIME_KINDS || causes->parts.list.at[i].kind == kind)
-            total_ns +=
-                causes_have_subject(causes) ? tally->cohort_ns[COHORT_SLOW] : tally->all.total_ns;
+            total_ns += causes_total_ns(causes, i);
     }
     return total_ns;
 }

@@ -32,10 +32,8 @@ static size_t find_best(const struct causes *causes, scorer *score, uint32_t sta
 
 static double score_time(const struct causes *causes, size_t part, uint32_t stage)
 {
-    const struct tally *tally = &causes->tallies.at[part];
-
     (void)stage;
-    return causes_have_subject(causes) ? tally->cohort_ns[COHORT_SLOW] : tally->all.total_ns;
+    return causes_total_ns(causes, part);
 }
 
 static double score_excess(const struct causes *causes, size_t part, uint32_t stage)

@@ -114,13 +114,6 @@ int why_render_findings(void *gathered, const struct sheet_style *style)
     return render_in_order(why, style, why->findings.count, fill_finding);
 }
 
-static double time_of(const struct causes *causes, size_t part)
-{
-    const struct tally *tally = &causes->tallies.at[part];
-
-    return causes_have_subject(causes) ? tally->cohort_ns[COHORT_SLOW] : tally->all.total_ns;
-}
-
 static double whole_of(const struct causes *causes)
 {
     return causes->cohort_ns[COHORT_SLOW] +
@@ -134,7 +127,7 @@ static void fill_part(struct row *row, const struct why *why, size_t part)
     const struct causes *causes = &why->causes;
     bool is_row = part != NO_PART;
     bool is_overall = !causes_have_subject(causes);
-    double total_ns = is_row ? time_of(causes, part) : 0;
+    double total_ns = is_row ? causes_total_ns(causes, part) : 0;
 
     add_part(row, why, part);
     if (is_overall)
@@ -174,7 +167,7 @@ static int render_parts_by(const struct why *why, const struct sheet_style *styl
 
 int why_render_parts(void *gathered, const struct sheet_style *style)
 {
-    return render_parts_by(gathered, style, time_of, 0);
+    return render_parts_by(gathered, style, causes_total_ns, 0);
 }
 
 /* Leaves out what makes less than a hundredth of the difference. */
@@ -199,8 +192,8 @@ static void fill_stage(struct row *row, const struct why *why, size_t stage)
 
     for (size_t i = 0; i < causes->tallies.count; i++) {
         if (causes->parts.list.at[i].stage == stage) {
-            kinds_ns[causes->parts.list.at[i].kind] += time_of(causes, i);
-            total_ns += time_of(causes, i);
+            kinds_ns[causes->parts.list.at[i].kind] += causes_total_ns(causes, i);
+            total_ns += causes_total_ns(causes, i);
         }
     }
     row_add(row, "stage", view_symbol_cell(causes->view, stage == SIZE_MAX ? 0 : (uint32_t)stage));
@@ -218,7 +211,7 @@ int why_render_stages(void *gathered, const struct sheet_style *style)
 
     for (size_t i = 0; i < why->causes.tallies.count; i++) {
         uint32_t stage = why->causes.parts.list.at[i].stage;
-        double total_ns = time_of(&why->causes, i);
+        double total_ns = causes_total_ns(&why->causes, i);
         uint32_t place = total_ns > 0 ? dictionary_add(&places, stage, TEXT("")) : 0;
 
         if (place > order.count)

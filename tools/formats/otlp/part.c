@@ -1,7 +1,6 @@
 /* Lays a request out as a tree: a top for each turn, its spans below, and marks as their events. */
 #include "tools/formats/otlp/part.h"
 
-#include "storage/response.h"
 #include "tools/formats/otlp/pairs.h"
 
 enum {
@@ -336,8 +335,7 @@ static struct span_head head_of_top(const struct part *part, const struct turn *
     head.name = head.role = has_arrived ? TEXT("visit") : TEXT("request");
     head.kind = has_arrived ? KIND_CONSUMER : KIND_SERVER;
     head.start_ns = turn->occurrence.start_ns;
-    head.end_ns = occurrence_until_ns(&part->encoder->view->trace->catalog, &turn->occurrence,
-                                      part->request->events + turn->first_event);
+    head.end_ns = occurrence_until_ns(&turn->occurrence);
     return head;
 }
 

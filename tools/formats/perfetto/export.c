@@ -6,7 +6,6 @@
 
 #include "storage/failure.h"
 #include "storage/json.h"
-#include "storage/response.h"
 #include "tools/formats/perfetto/lanes.h"
 #include "tools/formats/perfetto/tracks.h"
 #include "tools/metrics/gauges.h"
@@ -154,7 +153,7 @@ static void write_interval(struct exporter *exporter, const struct request *requ
 }
 
 static void write_occurrence(struct exporter *exporter, const struct request *request,
-                             const struct occurrence *occurrence, size_t first_event)
+                             const struct occurrence *occurrence)
 {
     struct packets *packets = &exporter->packets;
     const struct trace *trace = exporter->view->trace;
@@ -168,8 +167,7 @@ static void write_occurrence(struct exporter *exporter, const struct request *re
     if (run->name.at)
         packets_add_symbol(packets, TEXT("run_id"), run->name);
     lanes_put(&exporter->lanes, lanes_group(&exporter->lanes, 0, TEXT("Requests"), false),
-              occurrence->start_ns,
-              occurrence_until_ns(&trace->catalog, occurrence, request->events + first_event));
+              occurrence->start_ns, occurrence_until_ns(occurrence));
 }
 
 static int write_request(const struct request *request, void *context)
@@ -188,10 +186,9 @@ static int write_request(const struct request *request, void *context)
             view_wants(view, opener->shape, opener->time_ns))
             write_interval(exporter, request, &intervals->at[i]);
     }
-    for (size_t i = 0, first = 0; is_wanted && i < occurrences->count;
-         first += occurrences->at[i++].events) {
+    for (size_t i = 0; is_wanted && i < occurrences->count; i++) {
         if (occurrences->at[i].start_ns >= 0 && view_wants_time(view, occurrences->at[i].start_ns))
-            write_occurrence(exporter, request, &occurrences->at[i], first);
+            write_occurrence(exporter, request, &occurrences->at[i]);
     }
     return output_pass(view->output);
 }
