@@ -4,11 +4,10 @@ import contextlib
 import random
 import shlex
 import sqlite3
-import sys
 import time
-from pathlib import Path
 from statistics import median
 
+import calls
 import explaining
 import lttng
 import merging
@@ -23,7 +22,6 @@ from harness import (
     HOPTRACE,
     INSERT,
     Result,
-    cheaper,
     fresh,
     medians,
     record,
@@ -36,41 +34,6 @@ from harness import (
 import hoptrace
 
 BURST_EVENTS = 10_000_000
-
-
-def c_calls(folder, options):
-    trace, rounds, calls = folder / "calls.db", 25, 64_000
-    loops = ["sent", "lttng_event", "mark", "span", "lttng_span"]
-    with lttng.daemon(), lttng.session(folder, rounds * calls):
-        output = record(trace, EMIT, rounds, calls, *loops, env=lttng.ENVIRONMENT).output
-    require_whole(trace, 2 * rounds * calls)
-    ns = medians(output, warm_up=4)
-    yield cheaper("C standard event, sent", ns["sent"], "LTTng-UST", ns["lttng_event"], 5)
-    yield cheaper("C standard event, mark", ns["mark"], "LTTng-UST", ns["lttng_event"], 5)
-    yield cheaper("C span", ns["span"], "LTTng-UST", ns["lttng_span"], 5)
-    off_ns = medians(run(EMIT, 11, 50_000_000, "off").output)["off"]
-    yield Result("C call while off", f"{off_ns:.2f} ns", target="<= 2 ns", met=off_ns <= 2)
-
-
-def python_calls(folder, options):
-    trace = folder / "python.db"
-    command = [sys.executable, Path(__file__).with_name("python_calls.py"), 25, folder / "lines"]
-    ns = medians(record(trace, *command).output, warm_up=4)
-    require_whole(trace)
-    yield cheaper("Python standard event, sent", ns["sent"], "JSON line", ns["json_line"], 20)
-    yield cheaper("Python standard event, mark", ns["mark"], "JSON line", ns["json_line"], 20)
-    yield cheaper("event_recorder.emit", ns["emit"], "JSON line", ns["json_line"])
-    off = medians(run(*command).output, warm_up=4)
-    for name, found, most in (("Python span", ns, 2.5), ("Python span while off", off, None)):
-        ratio = found["span"] / found["empty_lock"]
-        yield Result(
-            name,
-            f"{found['span']:,.1f} ns",
-            f"with lock {found['empty_lock']:,.0f} ns",
-            f"{ratio:.2f} x",
-            f"<= {most} x" if most else "",
-            ratio <= most if most else None,
-        )
 
 
 def faster(measure, rate, peer, peer_rate, least):
@@ -180,8 +143,7 @@ def views(folder, options):
 MEASURES = {
     measure.__name__: measure
     for measure in (
-        c_calls,
-        python_calls,
+        *calls.MEASURES,
         burst,
         steady,
         visibility,
