@@ -286,3 +286,11 @@ def test_a_collector_pairs_only_the_first_spans_of_an_endless_request():
     assert "1 request has more than 500,000 events or spans" in done.stderr
     assert rows("SELECT duration_ns, complete FROM requests") == [(500_000, 0)]
     assert pick(view("requests", "trace.db"), "duration_ms", "spans") == [(0.50001, 500_010)]
+
+
+def test_the_package_has_no_lazy_names_and_leaves_slow_imports_alone():
+    script = (
+        "import sys, hoptrace; hoptrace.cuda.span; print('__getattr__' in vars(hoptrace), "
+        "{'dataclasses', 'inspect', 'json', 'subprocess'} & set(sys.modules))"
+    )
+    assert run(sys.executable, "-S", "-c", script).stdout == "False set()\n"

@@ -4,9 +4,9 @@ Run a program under ``hoptrace record``, or use `record`; then read the trace wi
 ``hoptrace report`` or `open`. The recording calls never raise, and do nothing while off.
 """
 
-import importlib
-from typing import TYPE_CHECKING
-
+# Nothing is imported on first use: a module's __getattr__ keeps Python from caching the lookup in
+# `hoptrace.mark(...)`, which then costs a tenth of the call.
+from hoptrace import cuda as cuda
 from hoptrace._core import VERSION as _VERSION
 from hoptrace._core import (
     Scope,
@@ -29,17 +29,6 @@ from hoptrace._trace import Trace
 from hoptrace._trace import open as open  # not in __all__: `import *` must not hide the builtin
 
 __version__: str = _VERSION
-
-if TYPE_CHECKING:
-    from hoptrace import cuda as cuda
-else:
-
-    def __getattr__(name: str) -> object:
-        """Imports hoptrace.cuda on first use, so that a worker with no GPU does not pay for it."""
-        if name != "cuda":
-            raise AttributeError(f"module 'hoptrace' has no attribute {name!r}")
-        return importlib.import_module("hoptrace.cuda")
-
 
 __all__ = [
     "Frame",

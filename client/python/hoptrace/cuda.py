@@ -5,7 +5,6 @@
 """
 
 import contextlib
-import dataclasses
 import errno
 import operator
 import os
@@ -134,11 +133,22 @@ class CudaTimer:
             self.stop()
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+# No dataclass, since every worker would pay for importing that module.
 class Ticket:
     """Stands for the work that was on the sender's stream. `data` is C's hoptrace_cuda_ticket."""
 
-    data: bytes = dataclasses.field(repr=False)
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+
+    @property
+    def data(self) -> bytes:
+        return self._data
+
+    def __eq__(self, other: object) -> bool:
+        return self._data == other._data if isinstance(other, Ticket) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._data)
 
 
 def send(
