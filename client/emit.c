@@ -29,17 +29,6 @@ HT_INLINE size_t at_most(size_t value, size_t limit)
     return value < limit ? value : limit;
 }
 
-/* For the usual request id, two overlapping moves beat a call to memcpy. */
-HT_INLINE void copy_short(unsigned char *to, const char *from, size_t bytes)
-{
-    if (LIKELY(bytes >= 16 && bytes <= 32)) {
-        memcpy(to, from, 16);
-        memcpy(to + bytes - 16, from + bytes - 16, 16);
-    } else if (bytes) {
-        memcpy(to, from, bytes);
-    }
-}
-
 HT_INLINE size_t metadata_bytes(const struct hoptrace_record *record)
 {
     size_t bytes = record->msgpack ? sizeof(struct ht_detail) + record->msgpack_bytes : 0;
@@ -302,7 +291,7 @@ HT_INLINE hoptrace_span emit(const struct hoptrace_record *record, uint64_t ende
     header->stamp = has_time ? (uint64_t)record->timestamp_ns : ht_clock_stamp(thread->clock);
     span = put_words(thread, record, ended_id, (uint64_t *)(header + 1));
     at = (unsigned char *)(header + 1) + 8 * ht_record_words(record->kind);
-    copy_short(at, record->request_id, request_bytes);
+    ht_copy_short(at, record->request_id, request_bytes);
     if (UNLIKELY(flags & HT_RECORD_CUT) && request_bytes && record->request_id[request_bytes])
         end_with_hash(at, request_bytes, record->request_id);
     at += request_bytes;
@@ -405,6 +394,47 @@ void ht_emit_loss(enum ht_loss cause)
     leave();
 }
 
+__attribute__((noinline)) static hoptrace_span emit_whole(const struct hoptrace_record *record,
+                                                          uint64_t ended_id)
+{
+    return emit(record, ended_id);
+}
+
+/* Tells the compiler the kind, and that most fields are unused. */
+HT_INLINE hoptrace_span emit_plain(enum hoptrace_kind kind, const struct hoptrace_record *record,
+                                   uint64_t ended_id)
+{
+    return emit(&(struct hoptrace_record){.kind = kind,
+                                          .flags = record->flags & HOPTRACE_HAS_PARENT,
+                                          .name = record->name,
+                                          .stage = record->stage,
+                                          .request_id = record->request_id,
+                                          .msgpack = record->msgpack,
+                                          .msgpack_bytes = record->msgpack_bytes,
+                                          .chunk_id = record->chunk_id,
+                                          .parent = record->parent,
+                                          .items = record->items},
+                ended_id);
+}
+
+/* Bindings make all their calls through hoptrace_emit, so its usual records are specialised too. */
+HT_INLINE hoptrace_span emit_any(const struct hoptrace_record *record, uint64_t ended_id)
+{
+    if (record->flags & ~(uint32_t)HOPTRACE_HAS_PARENT || record->attrs || record->request_ids ||
+        record->device)
+        return emit_whole(record, ended_id);
+    switch (record->kind) {
+    case HOPTRACE_MARK:
+        return emit_plain(HOPTRACE_MARK, record, 0);
+    case HOPTRACE_BEGIN:
+        return emit_plain(HOPTRACE_BEGIN, record, 0);
+    case HOPTRACE_END:
+        return emit_plain(HOPTRACE_END, record, ended_id);
+    default:
+        return emit_whole(record, ended_id);
+    }
+}
+
 void hoptrace_emit(const struct hoptrace_record *record)
 {
     hoptrace_span span;
@@ -415,9 +445,9 @@ void hoptrace_emit(const struct hoptrace_record *record)
         ht_emit_loss(HT_LOSS_BAD_CALL);
     } else if (ht_record_is_end(record->kind)) {
         if (record->span && close_span(*record->span))
-            emit(record, record->span->id);
+            emit_any(record, record->span->id);
     } else {
-        span = emit(record, 0);
+        span = emit_any(record, 0);
         if (record->span)
             *record->span = span;
     }

@@ -99,6 +99,23 @@ HT_INLINE size_t ht_record_padded(size_t bytes)
     return (bytes + 7) & ~(size_t)7;
 }
 
+/* For the usual request id or key, two overlapping moves beat a call to memcpy. */
+HT_INLINE void ht_copy_short(void *to, const void *from, size_t bytes)
+{
+    if (__builtin_expect(bytes >= 16 && bytes <= 32, 1)) {
+        memcpy(to, from, 16);
+        memcpy((char *)to + bytes - 16, (const char *)from + bytes - 16, 16);
+    } else if (bytes >= 8 && bytes < 16) {
+        memcpy(to, from, 8);
+        memcpy((char *)to + bytes - 8, (const char *)from + bytes - 8, 8);
+    } else if (bytes >= 4 && bytes < 8) {
+        memcpy(to, from, 4);
+        memcpy((char *)to + bytes - 4, (const char *)from + bytes - 4, 4);
+    } else if (bytes) {
+        memcpy(to, from, bytes);
+    }
+}
+
 HT_INLINE unsigned char *ht_detail_put(unsigned char *at, enum ht_detail_type type, uint16_t key,
                                        const void *value, size_t bytes)
 {

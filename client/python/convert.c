@@ -2,7 +2,8 @@
 #include "client/python/convert.h"
 
 enum {
-    CACHED_NAMES = 512
+    CACHED_NAMES = 512,
+    GUESS_BITS = 10,
 };
 
 static const char *const keyword_texts[PARAMETERS] = {
@@ -29,8 +30,13 @@ static _Thread_local struct interruption {
 } interruption;
 static size_t interrupted_threads;
 
-PyObject *request_variable;
-PyObject *stage_variable;
+/* Which parameter a keyword is, if it is interned and shares its place with no other. */
+static unsigned char *guess_for(const PyObject *keyword)
+{
+    static unsigned char guesses[1 << GUESS_BITS];
+
+    return &guesses[(uintptr_t)keyword * UINT64_C(0x9e3779b97f4a7c15) >> (64 - GUESS_BITS)];
+}
 
 static bool intern_all(const char *const *texts, PyObject **strings, size_t count)
 {
@@ -47,14 +53,14 @@ int convert_init(void)
     if (!intern_all(keyword_texts, keywords, PARAMETERS) ||
         !intern_all(attribute_texts, attribute_names, ATTRIBUTES))
         return -1;
-    request_variable = PyContextVar_New("hoptrace.request", Py_None);
-    stage_variable = PyContextVar_New("hoptrace.stage", Py_None);
-    return request_variable && stage_variable ? 0 : -1;
+    for (int i = 0; i < PARAMETERS; i++)
+        *guess_for(keywords[i]) = (unsigned char)i;
+    return 0;
 }
 
-static int find_keyword(PyObject *keyword)
+__attribute__((cold, noinline)) static int search_keyword(PyObject *keyword)
 {
-    for (int i = PARAMETERS; i-- > 0;) {
+    for (int i = 0; i < PARAMETERS; i++) {
         if (keyword == keywords[i])
             return i;
     }
@@ -63,6 +69,13 @@ static int find_keyword(PyObject *keyword)
             return i;
     }
     return PARAMETERS;
+}
+
+static int find_keyword(PyObject *keyword)
+{
+    int guess = *guess_for(keyword);
+
+    return keyword == keywords[guess] ? guess : search_keyword(keyword);
 }
 
 bool convert_call(const struct signature *signature, struct call call, PyObject *given[PARAMETERS])

@@ -59,10 +59,6 @@ enum attribute {
 extern PyObject *attribute_names[ATTRIBUTES];
 #define ATTRIBUTE(name) attribute_names[ATTRIBUTE_##name]
 
-/* Context variables: a str, and an int that is a hoptrace_name. Either may be None. */
-extern PyObject *request_variable;
-extern PyObject *stage_variable;
-
 /* gcc clears this much with `rep stos`, which takes longer to start than the stores do. */
 static inline void clear_in_steps(void *object, size_t bytes)
 {

@@ -1,3 +1,3 @@
 core_sources = files('convert.c', 'fast_method.c', 'gpu.c', 'module.c', 'nesting.c', 'pack.c',
-                     'scope.c', 'span.c', 'stand_in.c', 'submit.c')
+                     'pack_flat.c', 'scope.c', 'span.c', 'stand_in.c', 'submit.c')
 subdir('hoptrace')

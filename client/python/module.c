@@ -189,11 +189,8 @@ PyMODINIT_FUNC PyInit__core(void)
                                             .m_size = -1, .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);
 
-    if (module && (convert_init() < 0 || nesting_init() < 0 || span_init(module) < 0 ||
+    if (module && (convert_init() < 0 || nesting_init(module) < 0 || span_init(module) < 0 ||
                    scope_init(module) < 0 || gpu_init(module) < 0 || stand_in_init(module) < 0 ||
-                   PyModule_AddObjectRef(module, "current_span", span_variable) < 0 ||
-                   PyModule_AddObjectRef(module, "current_request", request_variable) < 0 ||
-                   PyModule_AddObjectRef(module, "current_stage", stage_variable) < 0 ||
                    PyModule_AddStringConstant(module, "VERSION", HOPTRACE_VERSION) < 0))
         Py_CLEAR(module);
     return module;

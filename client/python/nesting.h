@@ -5,10 +5,9 @@
 
 #include "client/hoptrace_cuda.h"
 
-/* Entering a span sets the context variable, and leaving it only marks the node as closed: a
- * second write to the variable would cost as much as the rest of the span. */
+/* One entry of a span. Leaving only marks it as closed, which every context that holds it sees. */
 struct node {
-    PyObject_HEAD
+    size_t references;
     hoptrace_span span;
     struct hoptrace_cuda_slot *slot; /* of a span on a GPU */
     struct node *parent;
@@ -16,12 +15,13 @@ struct node {
     bool is_closed;
 };
 
-extern PyObject *span_variable;
-
-int nesting_init(void);
+int nesting_init(PyObject *module);
 
 /* The innermost open span, as a new reference, or NULL. */
 struct node *nesting_current(void);
 
 /* Makes a new node current, and takes the reference to its parent. NULL if memory ran out. */
 struct node *nesting_push(hoptrace_cuda_span span, struct node *parent);
+
+/* Gives up a reference from either of those. Takes NULL. */
+void nesting_release(struct node *node);

@@ -4,6 +4,7 @@
 #include <msgpack.h>
 
 #include "client/python/convert.h"
+#include "client/python/pack_flat.h"
 #include "proto/limits.h"
 #include "proto/record.h"
 
@@ -96,8 +97,7 @@ HT_INLINE void pack_text(struct pack *pack, PyObject *text, size_t limit)
 }
 
 /* Packs what str() or repr() gave for the object, taking the reference, or says that it failed. */
-__attribute__((noinline)) static void pack_description(struct pack *pack, PyObject *object,
-                                                       PyObject *text, size_t limit)
+static void pack_description(struct pack *pack, PyObject *object, PyObject *text, size_t limit)
 {
     char fallback[SUMMARY_TEXT_MAX_BYTES];
 
@@ -131,7 +131,7 @@ FLATTEN static void pack_integer(struct pack *pack, PyObject *integer)
     Py_XDECREF(digits);
 }
 
-__attribute__((noinline)) static bool pack_scalar(struct pack *pack, PyObject *value)
+static bool pack_scalar(struct pack *pack, PyObject *value)
 {
     if (PyUnicode_Check(value))
         pack_text(pack, value, room(pack));
@@ -145,22 +145,6 @@ __attribute__((noinline)) static bool pack_scalar(struct pack *pack, PyObject *v
         msgpack_pack_double(PACKER(pack), PyFloat_AS_DOUBLE(value));
     else
         return false;
-    return true;
-}
-
-/* Most keys and values are these, and take no call this way. */
-static bool pack_common(struct pack *pack, PyObject *value)
-{
-    if (PyUnicode_CheckExact(value) && PyUnicode_IS_COMPACT_ASCII(value) &&
-        (size_t)PyUnicode_GET_LENGTH(value) <= room(pack)) {
-        msgpack_pack_str(PACKER(pack), (size_t)PyUnicode_GET_LENGTH(value));
-        msgpack_pack_str_body(PACKER(pack), PyUnicode_DATA(value),
-                              (size_t)PyUnicode_GET_LENGTH(value));
-    } else if (PyLong_CheckExact(value)) {
-        pack_integer(pack, value);
-    } else {
-        return pack_scalar(pack, value);
-    }
     return true;
 }
 
@@ -184,7 +168,7 @@ static size_t declared_count(Py_ssize_t count)
     return count < CONTAINER_MAX_ITEMS ? (size_t)count : CONTAINER_MAX_ITEMS;
 }
 
-__attribute__((noinline)) static void pack_value(struct pack *pack, PyObject *value, int depth);
+static void pack_value(struct pack *pack, PyObject *value, int depth);
 
 static void pack_sequence(struct pack *pack, PyObject *sequence, int depth)
 {
@@ -213,8 +197,8 @@ static bool is_extra(PyObject *key, const struct extra_key *extras, size_t extra
     return false;
 }
 
-FLATTEN static void pack_dict(struct pack *pack, PyObject *dict, int depth,
-                              const struct extra_key *extras, size_t extra_count)
+static void pack_dict(struct pack *pack, PyObject *dict, int depth, const struct extra_key *extras,
+                      size_t extra_count)
 {
     size_t declared = declared_count((dict ? PyDict_GET_SIZE(dict) : 0) + (Py_ssize_t)extra_count);
     size_t header = pack->bytes;
@@ -240,10 +224,9 @@ FLATTEN static void pack_dict(struct pack *pack, PyObject *dict, int depth,
         /* One huge value must leave something for the keys after it. */
         if (depth == 0 && count + 1 < declared)
             pack->limit -= room(pack) / 8;
-        if (!pack_common(pack, key))
+        if (!pack_scalar(pack, key))
             pack_description(pack, key, PyObject_Str(key), room(pack));
-        if (!pack_common(pack, value))
-            pack_value(pack, value, depth + 1);
+        pack_value(pack, value, depth + 1);
         pack->limit = limit;
         count++;
         Py_DECREF(key);
@@ -404,14 +387,18 @@ PyObject *metadata_as_dict(PyObject *metadata)
 void pack_metadata(struct pack *pack, PyObject *metadata, const struct extra_key *extras,
                    size_t extra_count)
 {
-    PyObject *dict =
-        !metadata || PyDict_Check(metadata) ? Py_XNewRef(metadata) : metadata_as_dict(metadata);
+    PyObject *dict;
 
     pack->at = pack->first;
-    pack->bytes = 0;
+    pack->is_cut = false;
+    pack->bytes =
+        metadata && !extra_count ? pack_flat(metadata, pack->first, sizeof(pack->first)) : 0;
+    if (pack->bytes)
+        return;
+    dict = !metadata || PyDict_Check(metadata) ? Py_XNewRef(metadata) : metadata_as_dict(metadata);
     pack->capacity = sizeof(pack->first);
     pack->limit = PACK_LIMIT_BYTES;
-    pack->is_cut = pack->has_failed = false;
+    pack->has_failed = false;
     if (extra_count || (dict && PyDict_GET_SIZE(dict)))
         pack_dict(pack, dict, 0, extras, extra_count);
     if (pack->has_failed || (metadata && !dict)) {

@@ -10,6 +10,9 @@ struct scope {
     PyObject *tokens; /* a list, since tasks and threads may share one scope */
 };
 
+struct scoped scoped_request;
+struct scoped scoped_stage;
+
 static void free_scope(PyObject *object)
 {
     struct scope *scope = (struct scope *)object;
@@ -68,11 +71,16 @@ static PyTypeObject scope_type = {
 
 int scope_init(PyObject *module)
 {
+    scoped_request.variable = PyContextVar_New("hoptrace.request", Py_None);
+    scoped_stage.variable = PyContextVar_New("hoptrace.stage", Py_None);
+    if (PyModule_AddObjectRef(module, "current_request", scoped_request.variable) < 0 ||
+        PyModule_AddObjectRef(module, "current_stage", scoped_stage.variable) < 0)
+        return -1;
     return PyModule_AddType(module, &scope_type);
 }
 
 /* Takes the reference to the value. */
-static PyObject *new_scope(PyObject *variable, PyObject *value)
+static PyObject *new_scope(struct scoped *scoped, PyObject *value)
 {
     struct scope *scope = value ? PyObject_New(struct scope, &scope_type) : NULL;
     PyObject *result;
@@ -81,7 +89,8 @@ static PyObject *new_scope(PyObject *variable, PyObject *value)
         Py_XDECREF(value);
         return NULL;
     }
-    scope->variable = variable;
+    scoped->is_in_use = true;
+    scope->variable = scoped->variable;
     scope->value = value;
     scope->tokens = PyList_New(0);
     result = scope->tokens ? convert_result((PyObject *)scope) : NULL;
@@ -97,7 +106,7 @@ PyObject *scope_stage(PyObject *module, PyObject *const *values, Py_ssize_t coun
 
     (void)module;
     convert_call(&signature, (struct call){values, count, keywords}, given);
-    return new_scope(stage_variable, PyLong_FromLong(convert_name(given[PARAMETER_NAME])));
+    return new_scope(&scoped_stage, PyLong_FromLong(convert_name(given[PARAMETER_NAME])));
 }
 
 PyObject *scope_request(PyObject *module, PyObject *const *values, Py_ssize_t count,
@@ -110,5 +119,5 @@ PyObject *scope_request(PyObject *module, PyObject *const *values, Py_ssize_t co
     (void)module;
     convert_call(&signature, (struct call){values, count, keywords}, given);
     text = given[PARAMETER_REQUEST_ID] ? convert_text(given[PARAMETER_REQUEST_ID]) : NULL;
-    return new_scope(request_variable, text ? text : PyUnicode_FromString(""));
+    return new_scope(&scoped_request, text ? text : PyUnicode_FromString(""));
 }

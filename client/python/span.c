@@ -87,11 +87,8 @@ static void free_span(PyObject *object)
         PyObject_GC_UnTrack(span);
     clear(object);
     /* Never left, it stays unfinished in the trace, but it is no longer anyone's parent. */
-    while (span->open) {
-        struct node *node = close_node(span);
-
-        Py_DECREF(node);
-    }
+    while (span->open)
+        nesting_release(close_node(span));
     span->unrecorded_entries = 0;
     span->has_options = span->is_malformed = span->is_on_gpu = span->is_cut = false;
     if (pooled < POOL_SIZE)
@@ -178,7 +175,7 @@ static struct node *begin(struct span *span)
     submit(&call.record, span->given, NULL, 0);
     if (call.span.span.id)
         return nesting_push(call.span, parent);
-    Py_XDECREF(parent);
+    nesting_release(parent);
     return NULL;
 }
 
@@ -217,7 +214,7 @@ static void put_own_entry_first(struct span *span)
             break;
         }
     }
-    Py_XDECREF(current);
+    nesting_release(current);
 }
 
 static void end(struct span *span, PyObject *exception_type)
@@ -246,7 +243,7 @@ static void end(struct span *span, PyObject *exception_type)
     Py_XDECREF(exception);
     Py_XDECREF(metadata);
     Py_XDECREF(items);
-    Py_DECREF(node);
+    nesting_release(node);
 }
 
 static PyObject *enter(PyObject *self, PyObject *const *arguments, Py_ssize_t count)
@@ -390,7 +387,7 @@ PyObject *span_add(PyObject *module, PyObject *const *values, Py_ssize_t count, 
     parent = nesting_current();
     if (parent)
         record.parent = parent->span;
-    Py_XDECREF(parent);
+    nesting_release(parent);
     submit(&record, given, &extra, take_items(&record, given[PARAMETER_ITEMS], &extra));
     return convert_result(Py_None);
 }

@@ -1,6 +1,7 @@
 /* Records a mark under the keywords of sglang-omni's emit, with no Python frame in between. */
 #include "client/python/stand_in.h"
 
+#include "client/python/scope.h"
 #include "client/python/submit.h"
 
 /* Also the key, in each thread's own dict, of the stage that was last bound on that thread. */
@@ -33,15 +34,14 @@ static bool is_blank(PyObject *text)
 static PyObject *default_stage(void)
 {
     PyObject *stage = active_stage();
-    bool is_in_block;
 
     if (!is_blank(stage))
         return stage;
-    Py_CLEAR(stage);
-    PyContextVar_Get(stage_variable, NULL, &stage);
-    is_in_block = stage && stage != Py_None;
-    Py_XDECREF(stage);
-    return is_in_block ? NULL : Py_XNewRef(run_stage);
+    Py_XSETREF(stage, scope_value(&scoped_stage));
+    if (!stage)
+        return Py_XNewRef(run_stage);
+    Py_DECREF(stage);
+    return NULL;
 }
 
 /* A recording that start did not begin has the empty id. */

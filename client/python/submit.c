@@ -2,6 +2,7 @@
 #include "client/python/submit.h"
 
 #include "client/python/gpu.h"
+#include "client/python/scope.h"
 
 static void emit(struct hoptrace_record *record)
 {
@@ -71,13 +72,13 @@ static void submit_batch(struct hoptrace_record *record, PyObject *const given[P
 
 hoptrace_name submit_stage(PyObject *given)
 {
-    PyObject *stage = NULL;
+    PyObject *stage;
     hoptrace_name name;
 
     if (given)
         return convert_name(given);
-    PyContextVar_Get(stage_variable, NULL, &stage);
-    name = stage && stage != Py_None ? (hoptrace_name)PyLong_AsLong(stage) : 0;
+    stage = scope_value(&scoped_stage);
+    name = stage ? (hoptrace_name)PyLong_AsLong(stage) : 0;
     Py_XDECREF(stage);
     return name;
 }
@@ -93,8 +94,8 @@ void submit(struct hoptrace_record *record, PyObject *const given[PARAMETERS],
     if (given[PARAMETER_REQUEST_ID])
         request = convert_text(given[PARAMETER_REQUEST_ID]);
     else if (!given[PARAMETER_REQUEST_IDS])
-        PyContextVar_Get(request_variable, NULL, &request);
-    if (request && request != Py_None)
+        request = scope_value(&scoped_request);
+    if (request)
         record->request_id = PyUnicode_IS_COMPACT_ASCII(request) ? PyUnicode_DATA(request)
                                                                  : PyUnicode_AsUTF8(request);
     if (!record->name || (given[PARAMETER_REQUEST_ID] && !request))

@@ -1,5 +1,6 @@
 """Stage, request and span parents under asyncio, threads and decorators."""
 
+import pytest
 from product import column, record_python, rows
 
 FAMILY = """
@@ -268,3 +269,56 @@ def test_a_cycle_through_an_open_span_is_collected():
         assert alive() is None
     """)
     assert column("SELECT duration_ns >= 0 FROM spans") == [1]
+
+
+@pytest.mark.parametrize("other_variables", [0, 5, 300])
+def test_a_copied_context_keeps_the_parent_that_it_was_copied_with(other_variables):
+    """The model keeps its chain in a variable that it sets at every entry."""
+    record_python(f"""
+        import contextvars, random
+        random.seed(1)
+        others = [contextvars.ContextVar(str(n)) for n in range({other_variables} + 1)]
+        for variable in others[1:]:
+            variable.set(None)
+        model = contextvars.ContextVar("model", default=())
+        contexts = [(contextvars.copy_context(), contextvars.Context())]
+        entered = {{}}
+        for n in range(5000):
+            context, twin = random.choice(contexts)
+            action = random.random()
+            if action < 0.45:
+                chain = tuple(name for name in twin.run(model.get) if name in entered)
+                span = hoptrace.span(n, metadata={{"parent": chain[-1] if chain else None}})
+                entered[n] = context.run(span.__enter__)
+                twin.run(model.set, (*chain, n))
+            elif action < 0.9 and entered:
+                entered.pop(random.choice(list(entered))).__exit__(None, None, None)
+            elif action < 0.95:
+                context.run(random.choice(others).set, n)
+            else:
+                contexts = [*random.sample(contexts, min(len(contexts), 2))]
+                contexts.append((context.copy(), twin.copy()))
+    """)
+    found = rows(
+        "SELECT CAST(p.name AS INT), json_extract(s.metadata, '$.parent') "
+        "FROM spans s LEFT JOIN spans p ON p.id = s.parent_id"
+    )
+    assert sum(parent is not None for parent, _ in found) > 1000
+    assert [pair for pair in found if pair[0] != pair[1]] == []
+
+
+def test_spans_set_no_variable_in_a_context_that_nothing_shares():
+    output = record_python("""
+        import contextvars
+        from hoptrace._core import current_span
+        for variable in [contextvars.ContextVar(str(n)) for n in range(100)]:
+            variable.set(None)
+        with hoptrace.span("outer"):
+            first = id(current_span.get())
+            with hoptrace.span("inner"):
+                print(id(current_span.get()) == first)
+            copy = contextvars.copy_context()
+            with hoptrace.span("inner"):
+                print(id(current_span.get()) == first)
+    """).stdout
+    assert output.split() == ["True", "False"]

@@ -2,6 +2,7 @@
 
 import json
 import math
+from pathlib import Path
 
 import pytest
 from product import exported, record_python, rows, strict_json, value
@@ -142,3 +143,18 @@ def test_metadata_that_never_recurs_is_all_kept():
     scores = [line["metadata"].get("score") for line in exported("trace.db", "--stage=a")]
     assert scores == [n / 7 for n in range(2000)]
     assert value("SELECT count(DISTINCT chunk_id) FROM hops") == 2000
+
+
+def test_flat_metadata_is_the_same_at_every_size():
+    scalars = {"i": -(2**63), "f": 0.5, "t": True, "n": False, "z": None, "e": ""}
+    cases = [{"k" * size: 2**62, **scalars} for size in range(600)]
+    cases += [{**scalars, "text": "0123456789"[: size % 11] + "x" * size} for size in range(600)]
+    cases += [{**scalars, "last": last} for last in (2**63, "é", [1])]
+    cases += [{str(n): n for n in range(count)} for count in range(150)]
+    Path("cases.json").write_text(json.dumps(cases))
+    record_python("""
+        import json, pathlib
+        for n, case in enumerate(json.loads(pathlib.Path("cases.json").read_text())):
+            hoptrace.mark("m", metadata=case, timestamp_ns=n + 1)
+    """)
+    assert json.dumps([line["metadata"] for line in exported("trace.db")]) == json.dumps(cases)
