@@ -8,7 +8,7 @@
 #include "storage/statistics.h"
 
 struct percentile_state {
-    struct samples samples;
+    struct distribution samples;
     double fraction;
 };
 
@@ -33,7 +33,8 @@ static void percentile_step(sqlite3_context *call, int count, sqlite3_value **va
         sqlite3_result_error(call, "percentile_cont: the fraction must be the same in all rows",
                              -1);
     else if (is_number(values[0]))
-        state->fraction = fraction, samples_add(&state->samples, sqlite3_value_double(values[0]));
+        state->fraction = fraction,
+        distribution_add(&state->samples, sqlite3_value_double(values[0]));
     else if (sqlite3_value_type(values[0]) != SQLITE_NULL)
         sqlite3_result_error(call, "percentile_cont: a value is not a number", -1);
 }
@@ -46,8 +47,8 @@ static void percentile_final(sqlite3_context *call)
         return;
     if (state->samples.count)
         sqlite3_result_double(
-            call, samples_percentile(&state->samples, state->fraction, PERCENTILE_LINEAR));
-    samples_free(&state->samples);
+            call, distribution_percentile(&state->samples, state->fraction, PERCENTILE_LINEAR));
+    distribution_free(&state->samples);
 }
 
 static void wanted(sqlite3_context *call, int count, sqlite3_value **values)

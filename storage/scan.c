@@ -59,7 +59,7 @@ int scan_spans(struct trace *trace, const struct scan *scan, span_visitor *visit
     int result = 0;
 
     progress_update(scan->progress, "reading spans", 0, 0);
-    children.has_row = database_step(database, children.row);
+    children.has_row = scan->with_self_time && database_step(database, children.row);
     for (uint64_t done = 1; !result && database_step(database, row); done++) {
         if (!span_from_row(database, &trace->catalog, row, &span))
             continue;
@@ -199,6 +199,16 @@ int scan_later(struct trace *trace, struct later_rows rows, entry_visitor *visit
         trace,
         database_query(trace->database, sql, PARAMETERS(STRING(rows.name), INTEGER(rows.after))),
         visit, context);
+}
+
+bool scan_find_span(struct trace *trace, int64_t id, struct span *span)
+{
+    sqlite3_stmt *row = database_query(trace->database, SQL_BACKLOG_SPAN, PARAMETERS(INTEGER(id)));
+    bool is_found = database_step(trace->database, row) &&
+                    span_from_row(trace->database, &trace->catalog, row, span);
+
+    sqlite3_reset(row);
+    return is_found;
 }
 
 struct text scan_request_of_span(struct trace *trace, int64_t span, struct buffer *scratch)

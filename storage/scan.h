@@ -5,8 +5,9 @@
 
 struct scan {
     struct text request; /* absent for all */
-    bool in_time_order;  /* of entries; otherwise only each request's events keep their order */
     const struct progress *progress;
+    bool in_time_order;  /* of entries; otherwise only each request's events keep their order */
+    bool with_self_time; /* of spans, which takes a sort; otherwise they are given their duration */
 };
 
 /* A visitor's nonzero result ends the scan, and is returned. */
@@ -41,6 +42,8 @@ struct later_rows {
 };
 
 int scan_later(struct trace *trace, struct later_rows rows, entry_visitor *visit, void *context);
+
+bool scan_find_span(struct trace *trace, int64_t id, struct span *span);
 
 /* Absent if it has none. The text is in scratch. */
 struct text scan_request_of_span(struct trace *trace, int64_t span, struct buffer *scratch);

@@ -8,6 +8,7 @@ tool_sources = files(
     'net/libcurl.c', 'net/otlp.c', 'net/otlp_endpoint.c', 'net/otlp_place.c', 'net/secrets.c',
     'net/site.c', 'net/url.c', 'render/cell.c', 'render/output.c', 'render/sheet.c',
     'render/waterfall.c', 'views/breakdown.c', 'views/frames.c', 'views/frames_gather.c',
+    'views/frames_gpu.c',
     'views/handoffs.c', 'views/hops.c', 'views/info.c', 'views/loaders.c',
     'views/loaders_gather.c', 'views/loaders_judge.c', 'views/pool_lines.c', 'views/pools.c',
     'views/process_names.c', 'views/ranking.c', 'views/report.c', 'views/report_timelines.c',

@@ -166,7 +166,7 @@ void comparison_free(struct comparison *comparison)
 {
     for (size_t i = 0; i < comparison->measures.count; i++) {
         for (enum side side = 0; side < SIDES; side++)
-            samples_free(&comparison->measures.at[i].sides[side].samples);
+            distribution_free(&comparison->measures.at[i].sides[side].samples);
     }
     array_free(&comparison->measures);
     dictionary_free(&comparison->numbers);

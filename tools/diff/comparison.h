@@ -50,7 +50,7 @@ enum verdict {
 
 /* What one side has of a measure. */
 struct figures {
-    struct samples samples;
+    struct distribution samples;
     size_t unmatched;
     double total_ns;
     struct estimate at[LEVELS];

@@ -2,15 +2,22 @@
 #include <errno.h>
 
 #include "storage/failure.h"
-#include "storage/order.h"
 #include "storage/scan.h"
+#include "storage/sorting.h"
 #include "tools/diff/comparison.h"
 #include "tools/views/breakdown.h"
 #include "tools/views/stretch.h"
 
 struct series {
-    struct order durations; /* keyed by start */
+    struct distribution durations;
     double clock_error_ns;
+};
+
+struct timed {
+    int64_t start_ns; /* the key */
+    int64_t duration_ns;
+    enum measure_kind kind;
+    uint32_t bucket;
 };
 
 struct gathering {
@@ -19,6 +26,7 @@ struct gathering {
     ARRAY(const struct host_clock *) clocks; /* by thread; none if they are all trusted */
     struct breakdown breakdowns[MEASURE_KINDS];
     ARRAY(struct series) series[MEASURE_KINDS]; /* by bucket */
+    struct sorting by_start;
 };
 
 /* A duration of HT_NO_VALUE counts as unmatched. */
@@ -27,15 +35,23 @@ static struct series *add(struct gathering *gathering, enum measure_kind kind, u
 {
     struct breakdown *breakdown = &gathering->breakdowns[kind];
     struct bucket *bucket = breakdown_find(breakdown, number, group, 0);
-    struct series *series;
+    uint32_t place = (uint32_t)(bucket - breakdown->buckets.at);
 
     array_extend(&gathering->series[kind], breakdown->buckets.count);
-    series = &gathering->series[kind].at[bucket - breakdown->buckets.at];
     if (duration_ns == HT_NO_VALUE)
         bucket->unmatched++;
     else
-        order_add(&series->durations, start_ns, duration_ns);
-    return series;
+        *(struct timed *)sorting_add(&gathering->by_start, sizeof(struct timed)) =
+            (struct timed){start_ns, duration_ns, kind, place};
+    return &gathering->series[kind].at[place];
+}
+
+static void fill_series(struct gathering *gathering)
+{
+    for (const struct timed *timed; (timed = sorting_next(&gathering->by_start));)
+        distribution_add(&gathering->series[timed->kind].at[timed->bucket].durations,
+                         (double)timed->duration_ns);
+    sorting_free(&gathering->by_start);
 }
 
 static void find_clocks(struct gathering *gathering, const struct trace *trace)
@@ -232,12 +248,8 @@ static struct measure *find_measure(struct comparison *comparison, const struct 
 
 static void reduce(struct figures *figures, struct series *series, const struct view *view)
 {
-    order_sort(&series->durations);
-    for (size_t i = 0; i < series->durations.count; i++) {
-        samples_add(&figures->samples, (double)series->durations.at[i].row);
-        figures->total_ns += (double)series->durations.at[i].row;
-    }
-    order_free(&series->durations);
+    figures->samples = series->durations;
+    figures->total_ns = distribution_total(&figures->samples);
     for (enum level level = 0; level < LEVELS; level++)
         figures->at[level] =
             noise_estimate(&figures->samples, levels[level].fraction, view->options->percentile);
@@ -272,7 +284,7 @@ static size_t keep_figures(struct comparison *comparison, enum side side,
 
 int comparison_gather(struct comparison *comparison, enum side side, struct view *view)
 {
-    struct gathering gathering = {.view = view};
+    struct gathering gathering = {.view = view, .by_start.keys = 1};
     const struct view_options *options = view->options;
     int error = stretches_init(&gathering.stretches, view);
     struct request_query query = stretches_query(&gathering.stretches);
@@ -290,6 +302,7 @@ int comparison_gather(struct comparison *comparison, enum side side, struct view
     stretches_warn(&gathering.stretches);
     stretches_free(&gathering.stretches);
     array_free(&gathering.clocks);
+    fill_series(&gathering);
     for (enum measure_kind kind = 0; kind < MEASURE_KINDS; kind++)
         count += keep_figures(comparison, side, &gathering, kind);
     if (!error && !count)

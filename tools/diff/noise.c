@@ -24,25 +24,31 @@ size_t noise_least_samples(double fraction)
 }
 
 /* Each block's share of samples up to the value, less the mean of those shares. */
-static void find_shares(const struct samples *samples, double value, double *shares, size_t blocks)
+static void find_shares(const struct distribution *samples, double value, double *shares,
+                        size_t blocks)
 {
+    size_t below[BLOCKS_MAX] = {0};
+    size_t place = 0, current = 0, end = samples->count / blocks;
     double mean = 0;
 
+    for (struct sample_block part = {0}; distribution_read(samples, &part);) {
+        for (size_t i = 0; i < part.count; i++) {
+            if (place++ == end)
+                end = samples->count * (++current + 1) / blocks;
+            below[current] += part.at[i] <= value;
+        }
+    }
     for (size_t block = 0; block < blocks; block++) {
-        size_t first = samples->count * block / blocks;
-        size_t end = samples->count * (block + 1) / blocks;
-        size_t below = 0;
+        size_t size = samples->count * (block + 1) / blocks - samples->count * block / blocks;
 
-        for (size_t i = first; i < end; i++)
-            below += samples->at[i] <= value;
-        shares[block] = (double)below / (double)(end - first);
+        shares[block] = (double)below[block] / (double)size;
         mean += shares[block] / (double)blocks;
     }
     for (size_t block = 0; block < blocks; block++)
         shares[block] -= mean;
 }
 
-static void find_rank_error(const struct samples *samples, struct estimate *estimate)
+static void find_rank_error(const struct distribution *samples, struct estimate *estimate)
 {
     size_t count = samples->count < BLOCKS_MAX ? samples->count : BLOCKS_MAX;
     double blocks = (double)count;
@@ -66,16 +72,12 @@ static void find_rank_error(const struct samples *samples, struct estimate *esti
     estimate->freedom = (int)fmin(blocks - 1, fmax(FREEDOM_MIN, independent));
 }
 
-struct estimate noise_estimate(const struct samples *samples, double fraction,
+struct estimate noise_estimate(const struct distribution *samples, double fraction,
                                enum percentile_method method)
 {
-    CLEANUP(samples_free) struct samples copy = {0};
-    struct estimate estimate = {fraction, NAN, NAN, 0};
+    struct estimate estimate = {fraction, distribution_percentile(samples, fraction, method), NAN,
+                                0};
 
-    for (size_t i = 0; i < samples->count; i++)
-        samples_add(&copy, samples->at[i]);
-    if (samples->count)
-        estimate.value = samples_percentile(&copy, fraction, method);
     if (samples->count >= noise_least_samples(fraction))
         find_rank_error(samples, &estimate);
     return estimate;
@@ -108,8 +110,8 @@ static double critical_t(int freedom, double chance)
     return sqrt(freedom) * tan(high);
 }
 
-double noise_margin(struct samples *samples, const struct estimate *estimate, bool is_above,
-                    double chance)
+double noise_margin(const struct distribution *samples, const struct estimate *estimate,
+                    bool is_above, double chance)
 {
     double fraction = estimate->fraction;
     double wanted;
@@ -120,8 +122,8 @@ double noise_margin(struct samples *samples, const struct estimate *estimate, bo
     wanted = critical_t(estimate->freedom, chance) * estimate->rank_error;
     /* Another run may lie beyond all of this one, so what cannot be read is extrapolated. */
     read = fmin(wanted, READABLE_SHARE * (is_above ? 1 - fraction : fraction));
-    return fabs(samples_percentile(samples, fraction + (is_above ? read : -read),
-                                   PERCENTILE_LINEAR) -
+    return fabs(distribution_percentile(samples, fraction + (is_above ? read : -read),
+                                        PERCENTILE_LINEAR) -
                 estimate->value) *
            wanted / read;
 }

@@ -12,14 +12,14 @@ struct estimate {
     int freedom;       /* the degrees of freedom behind that */
 };
 
-/* The samples are in the order of time, and stay so. */
-struct estimate noise_estimate(const struct samples *samples, double fraction,
+/* The samples are in the order of time. */
+struct estimate noise_estimate(const struct distribution *samples, double fraction,
                                enum percentile_method method);
 
 /* The fewest samples that give that percentile an error. */
 size_t noise_least_samples(double fraction);
 
 /* The true value lies further above the estimate, or below it, only by that chance. NaN with too
- * few samples, which it reorders. */
-double noise_margin(struct samples *samples, const struct estimate *estimate, bool is_above,
-                    double chance);
+ * few samples. */
+double noise_margin(const struct distribution *samples, const struct estimate *estimate,
+                    bool is_above, double chance);

@@ -92,7 +92,8 @@ int export_jsonl(struct view *view)
 {
     struct export export = {view, view->options->with_host || needs_hosts(view->trace)};
 
-    return scan_entries(
-        view->trace, &(struct scan){view->options->filter.request, true, view->options->progress},
-        add_line, &export);
+    return scan_entries(view->trace,
+                        &(struct scan){view->options->filter.request, view->options->progress,
+                                       .in_time_order = true},
+                        add_line, &export);
 }

@@ -89,8 +89,9 @@ static int gather(struct page *page)
     page->why.levels = (struct levels){.on_value = gauge_series_take, .context = &page->gauges};
     error = why_gather(&page->why, view);
     if (!error)
-        error = scan_spans(view->trace, &(struct scan){.progress = page->options.progress},
-                           take_span, page);
+        error = scan_spans(
+            view->trace, &(struct scan){.progress = page->options.progress, .with_self_time = true},
+            take_span, page);
     return error ? error : report_finish(&page->report);
 }
 

@@ -90,17 +90,17 @@ static struct cell latency_of(const struct summary *summary, size_t key)
 
 void latency_add_json(const struct causes *causes, struct extent extent, struct buffer *out)
 {
-    struct samples samples[LATENCY_SLICES_MAX] = {0};
+    struct distribution samples[LATENCY_SLICES_MAX] = {0};
     struct summary summaries[LATENCY_SLICES_MAX];
     size_t slices = causes->timings.count / REQUESTS_A_SLICE + 1;
 
     slices = slices < LATENCY_SLICES_MAX ? slices : LATENCY_SLICES_MAX;
     for (size_t i = 0; i < causes->timings.count; i++)
-        samples_add(&samples[slice_of(extent, slices, causes->timings.at[i].start_ns)],
-                    (double)causes->timings.at[i].duration_ns);
+        distribution_add(&samples[slice_of(extent, slices, causes->timings.at[i].start_ns)],
+                         (double)causes->timings.at[i].duration_ns);
     for (size_t i = 0; i < slices; i++) {
-        summaries[i] = samples_summarize(&samples[i], causes->view->options->percentile);
-        samples_free(&samples[i]);
+        summaries[i] = distribution_summarize(&samples[i], causes->view->options->percentile);
+        distribution_free(&samples[i]);
     }
     buffer_add_byte(out, '{');
     put_field(out, "count", cell_count(causes->timings.count));
@@ -120,17 +120,19 @@ void latency_add_json(const struct causes *causes, struct extent extent, struct 
 }
 
 /* What takes no time, or arrives early, counts with the shortest that does. */
-static void add_histogram(const struct samples *samples, struct buffer *out)
+static void add_histogram(const struct distribution *samples, struct buffer *out)
 {
     int64_t counts[BINS] = {0};
     int64_t timeless = 0;
     size_t first = 0, end = BINS;
 
-    for (size_t i = 0; i < samples->count; i++) {
-        if (samples->at[i] < 1)
-            timeless++;
-        else
-            counts[(size_t)fminf(log2f((float)samples->at[i]) * BINS_PER_OCTAVE, BINS - 1)]++;
+    for (struct sample_block block = {0}; distribution_read(samples, &block);) {
+        for (size_t i = 0; i < block.count; i++) {
+            if (block.at[i] < 1)
+                timeless++;
+            else
+                counts[(size_t)fminf(log2f((float)block.at[i]) * BINS_PER_OCTAVE, BINS - 1)]++;
+        }
     }
     while (end > 0 && !counts[end - 1])
         end--;

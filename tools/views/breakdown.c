@@ -40,14 +40,14 @@ void breakdown_finish(struct breakdown *breakdown, enum percentile_method method
 {
     for (size_t i = 0; i < breakdown->buckets.count; i++)
         breakdown->buckets.at[i].summary =
-            samples_summarize(&breakdown->buckets.at[i].samples, method);
+            distribution_summarize(&breakdown->buckets.at[i].samples, method);
     array_sort(&breakdown->buckets, compare_buckets);
 }
 
 void breakdown_free(struct breakdown *breakdown)
 {
     for (size_t i = 0; i < breakdown->buckets.count; i++)
-        samples_free(&breakdown->buckets.at[i].samples);
+        distribution_free(&breakdown->buckets.at[i].samples);
     array_free(&breakdown->buckets);
     array_free(&breakdown->ungrouped);
     dictionary_free(&breakdown->numbers);

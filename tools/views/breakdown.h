@@ -7,7 +7,7 @@ struct bucket {
     uint32_t kind; /* a lane, a route or a span's shape */
     uint32_t group;
     uint32_t source_group; /* of a hop's sender */
-    struct samples samples;
+    struct distribution samples;
     struct summary summary;
     size_t unmatched; /* or, of spans, unfinished */
     size_t unopened;

@@ -55,9 +55,10 @@ static void add_phase(struct listing *listing, const struct phase *phase)
 }
 
 static void fill_phase(struct listing *listing, const struct series *series,
-                       const struct phase *phase, struct samples *samples)
+                       const struct phase *phase, struct distribution *samples)
 {
-    struct summary summary = samples_summarize(samples, listing->frames.view->options->percentile);
+    struct summary summary =
+        distribution_summarize(samples, listing->frames.view->options->percentile);
     bool is_brief = tables_show_all(listing->frames.view) && listing->frames.series.count == 1;
 
     begin_row(listing, series, is_brief ? 0 : VIDEO_SOURCE_FPS);
@@ -74,7 +75,7 @@ static int list_phases(struct listing *listing, const struct sheet_style *style,
 {
     struct frames *frames = &listing->frames;
 
-    fill_phase(listing, &no_series, NULL, &(struct samples){0});
+    fill_phase(listing, &no_series, NULL, &(struct distribution){0});
     begin_sheet(listing, style);
     for (uint32_t i = 0; i < frames->series.count; i++) {
         struct series *series = &frames->series.at[i];
@@ -106,10 +107,8 @@ static int render_one_offs(void *listing, const struct sheet_style *style)
 
 static void fill_summary(struct listing *listing, const struct series *series)
 {
-    double total_ns = 0;
+    double total_ns = distribution_total(&series->totals);
 
-    for (size_t i = 0; i < series->totals.count; i++)
-        total_ns += series->totals.at[i];
     begin_row(listing, series, VIDEO_FIELDS);
     row_add(&listing->row, "frames", cell_count(series->totals.count));
     row_add(&listing->row, "fps", cell_rounded(1e9 * (double)series->totals.count / total_ns, 3));

@@ -9,14 +9,14 @@ struct phase {
     uint32_t series;
     uint32_t name, device; /* symbols */
     bool is_one_off;
-    struct samples samples;
+    struct distribution samples;
     int64_t in_frame_ns; /* so far in the frame in hand, or HT_NO_VALUE */
 };
 
 /* The frames of one run, stage, kind of video and value of --by. */
 struct series {
     uint32_t run, stage, group;
-    struct samples totals;
+    struct distribution totals;
     int64_t warmup, unfinished, failed;
     double detections;
     int64_t counted; /* frames that say how many detections they had */

@@ -2,24 +2,15 @@
 #include "storage/json.h"
 #include "storage/scan.h"
 #include "tools/views/frames.h"
-
-struct owner {
-    int64_t frame;
-    uint32_t shape;
-};
+#include "tools/views/frames_gpu.h"
 
 struct gathering {
     struct frames *frames;
-    struct dictionary seen;   /* frames so far, by process and series: each warms up on its own */
-    struct dictionary inside; /* the ids of frames, and of all that lies within them */
+    struct dictionary seen; /* frames so far, by process and series: each warms up on its own */
+    struct id_set inside;   /* frames, and all that lies within them */
 
-    /* Only where there are GPU spans. All but the last are by span id. */
-    struct dictionary owners;    /* the frame, and the name, of each span within one */
-    struct dictionary gpu_ends;  /* when a frame's last GPU span ended; INT64_MAX if one is open */
-    struct dictionary stand_ins; /* of a host span: the GPU spans in it that have its name */
-    struct dictionary earlier_ends; /* the latest of those ends so far, by process and series */
-    ARRAY(struct owner) owner_list;
-    ARRAY(struct span) stand_in_list;
+    struct gpu_work gpu;
+    struct dictionary earlier_ends; /* when the GPU was done so far, by process and series */
 
     struct span frame;
     uint32_t series; /* of the frame in hand, plus one; 0 if it does not count */
@@ -78,61 +69,16 @@ static uint32_t find_phase(struct frames *frames, uint32_t series, const struct 
     return number - 1;
 }
 
-static void note_gpu_span(struct gathering *gathering, const struct span *span, struct owner parent)
-{
-    const struct trace *trace = gathering->frames->view->trace;
-    const struct shape *outer = trace_shape(trace, parent.shape);
-    int64_t *end_ns = dictionary_slot(&gathering->gpu_ends, (uint64_t)parent.frame, TEXT(""));
-    struct span *sum;
-    uint32_t number;
-
-    if (span->duration_ns == HT_NO_VALUE) {
-        *end_ns = INT64_MAX;
-        return;
-    }
-    *end_ns = span_end_ns(span) > *end_ns ? span_end_ns(span) : *end_ns;
-    if (outer->device || outer->name != trace_shape(trace, span->shape)->name)
-        return;
-    number = dictionary_add(&gathering->stand_ins, (uint64_t)span->parent, TEXT(""));
-    array_extend(&gathering->stand_in_list, number);
-    sum = &gathering->stand_in_list.at[number - 1];
-    sum->shape = span->shape;
-    if (__builtin_add_overflow(sum->duration_ns, span->duration_ns, &sum->duration_ns))
-        sum->duration_ns = INT64_MAX;
-}
-
-static int take_for_gpu_work(const struct span *span, int64_t self_ns, void *context)
-{
-    struct gathering *gathering = context;
-    const struct trace *trace = gathering->frames->view->trace;
-    const struct shape *shape = trace_shape(trace, span->shape);
-    uint32_t parent = dictionary_find(&gathering->owners, (uint64_t)span->parent, TEXT(""));
-    struct owner owner = {span->id, span->shape};
-
-    (void)self_ns;
-    if (!text_equals(trace_text(trace, shape->name), TEXT("frame"))) {
-        if (!parent)
-            return 0;
-        owner.frame = gathering->owner_list.at[parent - 1].frame;
-        if (shape->device)
-            note_gpu_span(gathering, span, gathering->owner_list.at[parent - 1]);
-    }
-    dictionary_add(&gathering->owners, (uint64_t)span->id, TEXT(""));
-    *array_push(&gathering->owner_list) = owner;
-    return 0;
-}
-
 /* A frame lasts until its GPU work is done, less the time that went to the frames before it. So the
  * rate is right whether or not the host runs ahead. */
 static int64_t length_of(struct gathering *gathering, const struct span *frame, uint64_t source)
 {
-    uint32_t found = dictionary_find(&gathering->gpu_ends, (uint64_t)frame->id, TEXT(""));
-    int64_t end_ns = found ? *dictionary_value(&gathering->gpu_ends, found) : 0;
+    int64_t end_ns = gathering->gpu.end_ns;
     int64_t *earlier_ns;
     int64_t own_ns;
 
-    if (!found || frame->duration_ns == HT_NO_VALUE || end_ns == INT64_MAX)
-        return found ? HT_NO_VALUE : frame->duration_ns;
+    if (end_ns == HT_NO_VALUE || frame->duration_ns == HT_NO_VALUE || end_ns == INT64_MAX)
+        return end_ns == HT_NO_VALUE ? frame->duration_ns : HT_NO_VALUE;
     earlier_ns = dictionary_slot(&gathering->earlier_ends, source, TEXT(""));
     own_ns = end_ns - (*earlier_ns > frame->start_ns ? *earlier_ns : frame->start_ns);
     *earlier_ns = end_ns > *earlier_ns ? end_ns : *earlier_ns;
@@ -152,7 +98,7 @@ static void end_frame(struct gathering *gathering)
     while (frames->in_frame.count) {
         struct phase *phase = &frames->phases.at[frames->in_frame.at[--frames->in_frame.count]];
 
-        samples_add(&phase->samples, (double)phase->in_frame_ns);
+        distribution_add(&phase->samples, (double)phase->in_frame_ns);
         phase->in_frame_ns = HT_NO_VALUE;
     }
     gathering->series = 0;
@@ -182,7 +128,7 @@ static void begin_frame(struct gathering *gathering, const struct span *span, st
         gathering->frame.duration_ns = length_ns;
         gathering->index.count = 0;
         buffer_add(&gathering->index, json_member(metadata, TEXT("index")));
-        samples_add(&series->totals, (double)length_ns);
+        distribution_add(&series->totals, (double)length_ns);
         series->counted += span->items != HT_NO_VALUE;
         series->detections += span->items != HT_NO_VALUE ? (double)span->items : 0;
     }
@@ -195,15 +141,15 @@ static void take_member(const struct span *span, bool is_child, struct text meta
     struct phase *phase;
     uint32_t number;
 
-    dictionary_add(&gathering->inside, (uint64_t)span->id, TEXT(""));
+    id_set_add(&gathering->inside, span->id);
     if (!is_child) {
         end_frame(gathering);
+        gpu_work_turn_to(&gathering->gpu, span);
         begin_frame(gathering, span, metadata);
     }
     if (!is_child || !gathering->series || span->duration_ns == HT_NO_VALUE)
         return;
-    if ((number = dictionary_find(&gathering->stand_ins, (uint64_t)span->id, TEXT(""))))
-        span = &gathering->stand_in_list.at[number - 1];
+    span = gpu_work_stand_in(&gathering->gpu, span);
     number = find_phase(frames, gathering->series - 1, span, false);
     phase = &frames->phases.at[number];
     if (phase->in_frame_ns == HT_NO_VALUE) {
@@ -222,13 +168,13 @@ static int take_other_span(const struct span *span, int64_t self_ns, void *conte
     uint32_t series;
 
     (void)self_ns;
-    if (dictionary_find(&gathering->inside, (uint64_t)span->parent, TEXT("")))
-        dictionary_add(&gathering->inside, (uint64_t)span->id, TEXT(""));
-    if (dictionary_find(&gathering->inside, (uint64_t)span->id, TEXT("")) ||
-        span->duration_ns == HT_NO_VALUE || !(series = series_of(frames, span, false)))
+    if (id_set_has(&gathering->inside, span->parent))
+        id_set_add(&gathering->inside, span->id);
+    if (id_set_has(&gathering->inside, span->id) || span->duration_ns == HT_NO_VALUE ||
+        !(series = series_of(frames, span, false)))
         return 0;
     series = find_phase(frames, series - 1, span, true);
-    samples_add(&frames->phases.at[series].samples, (double)span->duration_ns);
+    distribution_add(&frames->phases.at[series].samples, (double)span->duration_ns);
     return 0;
 }
 
@@ -256,26 +202,22 @@ int frames_gather(struct frames *frames)
     int error = videos_read(&frames->videos, trace);
 
     if (!error && frames->has_devices)
-        error = scan_spans(trace, &(struct scan){options->filter.request, false, options->progress},
-                           take_for_gpu_work, &gathering);
+        error = gpu_work_gather(&gathering.gpu, frames->view);
     if (!error)
         error = scan_span_families(trace, TEXT("frame"), options->filter.request, take_member,
                                    &gathering);
     end_frame(&gathering);
     if (!error && frames->series.count)
-        error = scan_spans(trace, &(struct scan){options->filter.request, false, options->progress},
+        error = scan_spans(trace,
+                           &(struct scan){options->filter.request, .progress = options->progress},
                            take_other_span, &gathering);
     if (!error && frames->series.count)
         error = scan_named_entries(trace, TEXT("[\"gpu_peak_memory_mb\",\"gpu_allocated_mb\"]"),
                                    take_entry, frames);
     dictionary_free(&gathering.seen);
-    dictionary_free(&gathering.inside);
-    dictionary_free(&gathering.owners);
-    dictionary_free(&gathering.gpu_ends);
-    dictionary_free(&gathering.stand_ins);
+    id_set_free(&gathering.inside);
+    gpu_work_free(&gathering.gpu);
     dictionary_free(&gathering.earlier_ends);
-    array_free(&gathering.owner_list);
-    array_free(&gathering.stand_in_list);
     buffer_free(&gathering.index);
     return error;
 }
@@ -284,9 +226,9 @@ void frames_free(struct frames *frames)
 {
     videos_free(&frames->videos);
     for (size_t i = 0; i < frames->series.count; i++)
-        samples_free(&frames->series.at[i].totals);
+        distribution_free(&frames->series.at[i].totals);
     for (size_t i = 0; i < frames->phases.count; i++)
-        samples_free(&frames->phases.at[i].samples);
+        distribution_free(&frames->phases.at[i].samples);
     dictionary_free(&frames->series_numbers);
     dictionary_free(&frames->phase_numbers);
     array_free(&frames->series);

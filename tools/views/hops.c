@@ -24,7 +24,7 @@ void hops_take(struct breakdown *hops, struct view *view, const struct request *
             bucket->unmatched++;
             continue;
         }
-        samples_add(&bucket->samples, (double)(pair->second->time_ns - pair->first->time_ns));
+        distribution_add(&bucket->samples, (double)(pair->second->time_ns - pair->first->time_ns));
         bucket->early += pair->second->time_ns < pair->first->time_ns;
     }
 }

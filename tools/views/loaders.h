@@ -28,7 +28,7 @@ struct loader_rank {
     double aside_ns; /* what other loaders took of its steps */
     int64_t batches, steps, workers, unfinished;
     bool restarts_workers;
-    struct samples fetches;
+    struct distribution fetches;
     double median_fetch_ns;
     struct slow_batch slowest[SLOWEST_BATCHES];
 };

@@ -126,7 +126,7 @@ static void take_fetch(struct gathering *gathering, uint32_t rank_number, const 
     worker->batches++;
     if (__builtin_add_overflow(worker->samples, span->items, &worker->samples))
         worker->samples = INT64_MAX;
-    samples_add(&rank->fetches, (double)span->duration_ns);
+    distribution_add(&rank->fetches, (double)span->duration_ns);
     note_if_slow(rank, (struct slow_batch){span->id, span->duration_ns, number});
 }
 
@@ -260,7 +260,7 @@ static void summarize(struct loaders *loaders)
          rank < loaders->ranks.at + loaders->ranks.count; rank++) {
         struct data_loader *loader = &loaders->loaders.at[rank->loader];
 
-        rank->median_fetch_ns = samples_summarize(&rank->fetches, PERCENTILE_LINEAR).p50;
+        rank->median_fetch_ns = distribution_percentile(&rank->fetches, 0.5, PERCENTILE_LINEAR);
         loader->least_step_ns = fmin(loader->least_step_ns, rank->step_ns / (double)rank->steps);
         loader->least_wait_share = fmin(loader->least_wait_share, rank_steady_wait_share(rank));
         loader->most_wait_share = fmax(loader->most_wait_share, rank_steady_wait_share(rank));
@@ -277,8 +277,9 @@ int loaders_gather(struct loaders *loaders)
 
     learn_roles(&gathering, trace);
     array_extend(&gathering.windows, trace->catalog.threads.count);
-    error = scan_spans(trace, &(struct scan){options->filter.request, false, options->progress},
-                       take_span, &gathering);
+    error = scan_spans(
+        trace, &(struct scan){options->filter.request, options->progress, .with_self_time = true},
+        take_span, &gathering);
     summarize(loaders);
     dictionary_free(&gathering.loader_numbers);
     dictionary_free(&gathering.rank_numbers);
@@ -292,7 +293,7 @@ int loaders_gather(struct loaders *loaders)
 void loaders_free(struct loaders *loaders)
 {
     for (size_t i = 0; i < loaders->ranks.count; i++)
-        samples_free(&loaders->ranks.at[i].fetches);
+        distribution_free(&loaders->ranks.at[i].fetches);
     array_free(&loaders->loaders);
     array_free(&loaders->ranks);
     array_free(&loaders->workers);

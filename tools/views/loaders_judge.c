@@ -79,8 +79,10 @@ static void blame_stragglers(const struct loaders *loaders, const struct loader_
         add_name(out, worker->label);
         buffer_add(out, TEXT(" is slower than the others, and batches are handed out in order\n"));
     }
-    for (size_t i = 0; i < rank->fetches.count; i++)
-        slow += batch_straggles(rank, rank->fetches.at[i]);
+    for (struct sample_block block = {0}; distribution_read(&rank->fetches, &block);) {
+        for (size_t i = 0; i < block.count; i++)
+            slow += batch_straggles(rank, block.at[i]);
+    }
     if (slow)
         buffer_printf(out, "- %zu of %zu batches took over %d times the median to make\n", slow,
                       rank->fetches.count, SLOW_BATCH_FACTOR);

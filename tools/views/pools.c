@@ -103,7 +103,8 @@ static int read_marks(struct pools *pools)
 {
     CLEANUP(buffer_free) struct buffer wrong = {0};
     const struct view *view = pools->view;
-    struct scan scan = {view->options->filter.request, true, view->options->progress};
+    struct scan scan = {view->options->filter.request, view->options->progress,
+                        .in_time_order = true};
     int error;
 
     if (pools->has_read)

@@ -5,34 +5,36 @@ enum {
     PRUNE_SLACK = 4096
 };
 
-static int compare_requests(const void *first, const void *second)
-{
-    const struct ranked_request *a = first;
-    const struct ranked_request *b = second;
-    int order = COMPARE(b->duration_ns, a->duration_ns);
+struct ranked_request {
+    int64_t minus_duration_ns, start_ns; /* the keys */
+    uint32_t run, occurrence, events, spans;
+    uint32_t name_bytes;
+    bool complete;
+    char name[];
+};
 
-    if (!order)
-        order = COMPARE(a->start_ns, b->start_ns);
-    return order ? order : COMPARE(a->name_offset, b->name_offset);
-}
-
-static struct text name_of(const struct buffer *names, const struct ranked_request *request)
+static void keep(struct ranking *ranking, const struct ranked_request *request, const char *name)
 {
-    return (struct text){names->at + request->name_offset, request->name_bytes};
+    struct ranked_request *kept;
+
+    ranking->requests.keys = 2;
+    kept = sorting_add(&ranking->requests, sizeof(*kept) + request->name_bytes);
+    *kept = *request;
+    memcpy(kept->name, name, request->name_bytes);
+    ranking->count++;
 }
 
 static void prune(struct ranking *ranking)
 {
-    CLEANUP(buffer_free) struct buffer old = ranking->names;
+    CLEANUP(sorting_free) struct sorting all = ranking->requests;
 
-    array_sort(&ranking->requests, compare_requests);
-    ranking->requests.count = ranking->limit;
-    ranking->names = (struct buffer){0};
-    for (size_t i = 0; i < ranking->limit; i++) {
-        struct text name = name_of(&old, &ranking->requests.at[i]);
+    ranking->requests = (struct sorting){0};
+    ranking->is_pruned = true;
+    for (ranking->count = 0; ranking->count < ranking->limit;) {
+        const struct ranked_request *request = sorting_next(&all);
 
-        ranking->requests.at[i].name_offset = ranking->names.count;
-        buffer_add(&ranking->names, name);
+        keep(ranking, request, request->name);
+        ranking->least_ns = -request->minus_duration_ns;
     }
 }
 
@@ -45,21 +47,21 @@ bool ranking_take(struct ranking *ranking, struct view *view, const struct reque
     for (size_t i = 0; i < stretches->count; i++) {
         const struct stretch *stretch = &stretches->at[i];
 
-        *array_push(&ranking->requests) =
-            (struct ranked_request){.start_ns = stretch->from.time_ns,
-                                    .duration_ns = stretch_ns(stretch),
-                                    .name_offset = ranking->names.count,
-                                    .name_bytes = (uint32_t)request->name.bytes,
-                                    .run = request->run,
-                                    .occurrence = stretch->number,
-                                    .events = (uint32_t)stretch->occurrence->events,
-                                    .spans = (uint32_t)stretch->occurrence->spans,
-                                    .complete = stretch->is_complete};
-        buffer_add(&ranking->names, request->name);
+        if (!ranking->is_pruned || stretch_ns(stretch) >= ranking->least_ns)
+            keep(ranking,
+                 &(struct ranked_request){.minus_duration_ns = -stretch_ns(stretch),
+                                          .start_ns = stretch->from.time_ns,
+                                          .run = request->run,
+                                          .occurrence = stretch->number,
+                                          .events = (uint32_t)stretch->occurrence->events,
+                                          .spans = (uint32_t)stretch->occurrence->spans,
+                                          .name_bytes = (uint32_t)request->name.bytes,
+                                          .complete = stretch->is_complete},
+                 request->name.bytes ? request->name.at : "");
         if (stretch->is_complete)
-            samples_add(&ranking->complete_durations, (double)stretch_ns(stretch));
+            distribution_add(&ranking->complete_durations, (double)stretch_ns(stretch));
         ranking->incomplete += !stretch->is_complete;
-        if (ranking->limit && ranking->requests.count / 2 >= ranking->limit + PRUNE_SLACK)
+        if (ranking->limit && ranking->count / 2 >= ranking->limit + PRUNE_SLACK)
             prune(ranking);
     }
     return stretches->count;
@@ -69,19 +71,17 @@ int ranking_render(struct ranking *ranking, struct view *view, const struct shee
 {
     static const char *const names[] = {"run_id",      "request_id", "occurrence", "start_ns",
                                         "duration_ms", "complete",   "events",     "spans"};
+    const struct ranked_request *request;
     struct sheet sheet;
     int error = 0;
 
-    array_sort(&ranking->requests, compare_requests);
     sheet_begin(&sheet, view->output, style, names, COUNT_OF(names));
-    for (size_t i = 0; !error && i < ranking->requests.count; i++) {
-        const struct ranked_request *request = &ranking->requests.at[i];
-
+    while (!error && (request = sorting_next(&ranking->requests))) {
         error = sheet_add(
             &sheet, (struct cell[]){cell_text(view->trace->runs.at[request->run].name),
-                                    cell_text(name_of(&ranking->names, request)),
+                                    cell_text((struct text){request->name, request->name_bytes}),
                                     cell_integer(request->occurrence), cell_time(request->start_ns),
-                                    cell_duration((double)request->duration_ns),
+                                    cell_duration((double)-request->minus_duration_ns),
                                     cell_boolean(request->complete), cell_integer(request->events),
                                     cell_integer(request->spans)});
     }
@@ -90,10 +90,9 @@ int ranking_render(struct ranking *ranking, struct view *view, const struct shee
 
 void ranking_free(struct ranking *ranking)
 {
-    array_free(&ranking->requests);
-    buffer_free(&ranking->names);
+    sorting_free(&ranking->requests);
     stretches_free(&ranking->stretches);
-    samples_free(&ranking->complete_durations);
+    distribution_free(&ranking->complete_durations);
 }
 
 struct visit {

@@ -46,7 +46,7 @@ int report_finish(struct report *report)
 
     all->samples = report->ranking.complete_durations;
     all->unmatched = report->ranking.incomplete;
-    report->ranking.complete_durations = (struct samples){0};
+    report->ranking.complete_durations = (struct distribution){0};
     breakdown_finish(&report->end_to_end, view->options->percentile);
     if (!error && count_unmatched(&report->spans))
         error = unfinished_gather_spans(&report->unfinished, view);
@@ -140,7 +140,7 @@ int report_begin_json(struct report *report, const struct sheet_style *nested)
     buffer_add_byte(&output->pending, '}');
     document_key(output, "slowest_requests", false);
     ranking_render(&report->ranking, view,
-                   &(struct sheet_style){.limit = SLOWEST_SHOWN, .is_nested = true});
+                   &(struct sheet_style){.limit = report->ranking.limit, .is_nested = true});
     document_key(output, "stage_breakdown", false);
     stages_render(&report->stages, view, nested);
     document_key(output, "hop_breakdown", false);

@@ -7,6 +7,7 @@
 #include "tools/metrics/fields.h"
 #include "tools/views/breakdown.h"
 #include "tools/views/devices.h"
+#include "tools/views/id_set.h"
 #include "tools/views/tables.h"
 
 #define DEFAULT_NAMES "FM,latent_encoder,patch_encoder,LLM,latent_decoder,speaker_encoder,vocoder"
@@ -30,10 +31,10 @@ struct rtf {
     ARRAY(struct text) names;
     ARRAY(int) name_of_shape;   /* plus one, or 0 */
     ARRAY(struct share) shares; /* by group */
-    struct dictionary rated_batches;
+    struct id_set rated_batches;
     struct observer observer;
     bool has_devices;
-    struct dictionary launches; /* the ids of host spans for which GPU spans stand */
+    struct id_set launches; /* host spans for which GPU spans stand */
 
     struct share request; /* the one in hand */
     struct sheet *sheet;  /* for a row of each request, or NULL */
@@ -83,8 +84,7 @@ static int name_of(const struct rtf *rtf, const struct span *span)
 
     return view_wants(view, span->shape, span->start_ns) &&
                    view_wants_process(view, trace_process(view->trace, span->thread)) &&
-                   !(rtf->has_devices &&
-                     dictionary_find(&rtf->launches, (uint64_t)span->id, TEXT("")))
+                   !(rtf->has_devices && id_set_has(&rtf->launches, span->id))
                ? rtf->name_of_shape.at[span->shape]
                : 0;
 }
@@ -109,7 +109,7 @@ static void find_launches(struct rtf *rtf, const struct request *request)
             if (name && pass == 0 && is_on_gpu(rtf, span))
                 dictionary_add(&on_gpu, key, TEXT(""));
             if (pass == 1 && !is_on_gpu(rtf, span) && dictionary_find(&on_gpu, key, TEXT("")))
-                dictionary_add(&rtf->launches, (uint64_t)span->id, TEXT(""));
+                id_set_add(&rtf->launches, span->id);
         }
     }
 }
@@ -237,7 +237,7 @@ static void rate_span(struct rtf *rtf, const struct request *request, const stru
         share->audio_s += rtf->request.audio_s;
     share->last_request = request->id;
     if (span->duration_ns == HT_NO_VALUE ||
-        (span->is_batch && (*dictionary_slot(&rtf->rated_batches, (uint64_t)span->id, TEXT("")))++))
+        (span->is_batch && !id_set_add(&rtf->rated_batches, span->id)))
         return;
     share->tallies.at[name - 1].is_rated = share->tallies.at[rtf->names.count].is_rated = true;
     share->tallies.at[name - 1].rated_ns += (double)span->duration_ns;
@@ -315,7 +315,7 @@ static int render_overall(void *gathered, const struct sheet_style *style)
 
     if (!error)
         error = scan_spans(rtf->view->trace,
-                           &(struct scan){options->filter.request, false, options->progress},
+                           &(struct scan){options->filter.request, .progress = options->progress},
                            take_span, rtf);
     if (error)
         return error;
@@ -399,8 +399,8 @@ int view_rtf(struct view *view)
     array_free(&rtf.request.tallies);
     array_free(&rtf.names);
     array_free(&rtf.name_of_shape);
-    dictionary_free(&rtf.rated_batches);
-    dictionary_free(&rtf.launches);
+    id_set_free(&rtf.rated_batches);
+    id_set_free(&rtf.launches);
     observer_free(&rtf.observer);
     row_free(&rtf.row);
     return error;

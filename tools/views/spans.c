@@ -21,7 +21,7 @@ bool spans_add(struct breakdown *spans, const struct view *view, const struct sp
         bucket->unmatched++;
         return true;
     }
-    samples_add(&bucket->samples, (double)span->duration_ns);
+    distribution_add(&bucket->samples, (double)span->duration_ns);
     bucket->self_ns += (double)self_ns;
     if (span->items != HT_NO_VALUE &&
         __builtin_add_overflow(bucket->items == HT_NO_VALUE ? 0 : bucket->items, span->items,
@@ -41,7 +41,8 @@ static int take_span(const struct span *span, int64_t self_ns, void *context)
 int spans_gather(struct breakdown *spans, struct view *view)
 {
     return scan_spans(view->trace,
-                      &(struct scan){view->options->filter.request, false, view->options->progress},
+                      &(struct scan){view->options->filter.request, view->options->progress,
+                                     .with_self_time = true},
                       take_span, &(struct gathering){spans, view});
 }
 

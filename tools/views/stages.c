@@ -13,7 +13,8 @@ void stages_add(struct breakdown *stages, const struct view *view,
             continue;
         bucket = breakdown_find(stages, pair->kind, view_group(view, event->thread), 0);
         if (pair->first && pair->second)
-            samples_add(&bucket->samples, (double)(pair->second->time_ns - pair->first->time_ns));
+            distribution_add(&bucket->samples,
+                             (double)(pair->second->time_ns - pair->first->time_ns));
         else
             ++*(pair->first ? &bucket->unmatched : &bucket->unopened);
     }

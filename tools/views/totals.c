@@ -135,9 +135,9 @@ int totals_of_view(struct view *view, struct totals *totals)
     if (!filter->request.at && !view->stage && filter->since_ns == INT64_MIN &&
         filter->until_ns == INT64_MAX)
         return 0;
-    error =
-        scan_entries(view->trace, &(struct scan){filter->request, false, view->options->progress},
-                     count_entry, &counting);
+    error = scan_entries(view->trace,
+                         &(struct scan){filter->request, .progress = view->options->progress},
+                         count_entry, &counting);
     totals->events = counting.counts[ENTRY_EVENT];
     totals->spans = counting.counts[ENTRY_SPAN];
     totals->gauges = counting.counts[ENTRY_GAUGE];

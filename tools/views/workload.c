@@ -12,7 +12,7 @@ struct tally {
     struct facet facet;
     uint32_t group;
     int64_t stage_start_ns;
-    struct samples samples;
+    struct distribution samples;
     double sums[TRANSFER_METRICS];
     double weights[TRANSFER_METRICS];
 };
@@ -54,7 +54,7 @@ static void count_observation(struct overview *overview, const struct observatio
         *array_push(&overview->tallies) = (struct tally){.facet = facet, .group = group};
     tally = &overview->tallies.at[number - 1];
     if (!is_transfer(facet.metric)) {
-        samples_add(&tally->samples, observation->value);
+        distribution_add(&tally->samples, observation->value);
         return;
     }
     number = observation->facet.metric - METRIC_TRANSFERS;
@@ -133,8 +133,8 @@ static double total_of(const struct overview *overview, enum metric metric, cons
 
         if (tally->facet.metric != metric || (detail && !text_equals(own, text_of(detail))))
             continue;
-        for (size_t j = 0; j < tally->samples.count; j++)
-            total = fmax(total, 0) + tally->samples.at[j];
+        if (tally->samples.count)
+            total = fmax(total, 0) + distribution_total(&tally->samples);
     }
     return total;
 }
@@ -190,7 +190,7 @@ static void fill_stage(struct workload_view *workload, struct tally *tally)
 {
     const struct metric_row *metric = &metric_rows[tally->facet.metric];
     struct summary summary =
-        samples_summarize(&tally->samples, workload->view->options->percentile);
+        distribution_summarize(&tally->samples, workload->view->options->percentile);
     const uint32_t *traits = tally->facet.traits;
     struct row *row = &workload->row;
 
@@ -291,7 +291,7 @@ int view_workload(struct view *view)
     else if (!error)
         error = tables_render(view, tables, COUNT_OF(tables), &overview);
     for (size_t i = 0; i < overview.tallies.count; i++)
-        samples_free(&overview.tallies.at[i].samples);
+        distribution_free(&overview.tallies.at[i].samples);
     array_free(&overview.tallies);
     dictionary_free(&overview.numbers);
     dictionary_free(&overview.stage_starts);

@@ -87,25 +87,57 @@ static int survey(const struct request *request, void *context)
     return 0;
 }
 
-static void assign_cohorts(struct causes *causes, const struct order *ranks)
+/* The requests from some rank on. Of those that take equally long, the first read rank lowest. */
+struct threshold {
+    double ns;
+    size_t equals_below;
+};
+
+static struct threshold threshold_at(const struct distribution *durations, size_t rank)
 {
-    size_t count = ranks->count;
-    size_t slow = causes_have_subject(causes) ? 0 : (count * SLOW_PERCENT + 99) / 100;
-    size_t below = count - (count > 1 ? slow : 0);
+    struct ranked ranked = {INFINITY, INFINITY, rank};
 
-    for (size_t rank = 0; rank < count; rank++) {
-        bool is_middle = rank >= (count - 1) * 2 / 5 && rank <= (count - 1) - (count - 1) * 2 / 5;
+    if (rank < durations->count)
+        ranked = distribution_rank(durations, rank);
+    return (struct threshold){ranked.value, rank - ranked.smaller};
+}
 
-        causes->timings.at[ranks->at[rank].row].cohort = rank >= below ? COHORT_SLOW
-                                                         : is_middle   ? COHORT_MEDIAN
-                                                                       : COHORT_OTHER;
+/* To be asked once for each request, in order. */
+static bool reaches(struct threshold *threshold, double ns)
+{
+    if (ns != threshold->ns || !threshold->equals_below)
+        return ns >= threshold->ns;
+    threshold->equals_below--;
+    return false;
+}
+
+static void assign_cohorts(struct causes *causes, const struct distribution *durations)
+{
+    size_t count = durations->count;
+    size_t slow_count =
+        causes_have_subject(causes) || count < 2 ? 0 : (count * SLOW_PERCENT + 99) / 100;
+    size_t outside = count ? (count - 1) * 2 / 5 : 0;
+    struct threshold median = threshold_at(durations, outside);
+    struct threshold beyond = threshold_at(durations, count - outside);
+    struct threshold slow = threshold_at(durations, count - slow_count);
+
+    for (size_t i = 0; i < causes->timings.count; i++) {
+        struct timing *timing = &causes->timings.at[i];
+
+        if (timing->cohort == COHORT_SLOW)
+            continue;
+        if (reaches(&median, (double)timing->duration_ns))
+            timing->cohort = COHORT_MEDIAN;
+        if (reaches(&beyond, (double)timing->duration_ns))
+            timing->cohort = COHORT_OTHER;
+        if (reaches(&slow, (double)timing->duration_ns))
+            timing->cohort = COHORT_SLOW;
     }
 }
 
 static void rank_timings(struct causes *causes)
 {
-    CLEANUP(samples_free) struct samples durations = {0};
-    CLEANUP(order_free) struct order ranks = {0};
+    CLEANUP(distribution_free) struct distribution durations = {0};
 
     causes->start_ns = INT64_MAX;
     causes->end_ns = INT64_MIN;
@@ -116,16 +148,13 @@ static void rank_timings(struct causes *causes)
             causes->start_ns = timing->start_ns;
         if (timing->start_ns + timing->duration_ns > causes->end_ns)
             causes->end_ns = timing->start_ns + timing->duration_ns;
-        if (is_subject(causes, timing->request, timing->number)) {
+        if (is_subject(causes, timing->request, timing->number))
             timing->cohort = COHORT_SLOW;
-            continue;
-        }
-        order_add(&ranks, timing->duration_ns, (int64_t)i);
-        samples_add(&durations, (double)timing->duration_ns);
+        else
+            distribution_add(&durations, (double)timing->duration_ns);
     }
-    order_sort(&ranks);
-    assign_cohorts(causes, &ranks);
-    causes->durations = samples_summarize(&durations, causes->view->options->percentile);
+    assign_cohorts(causes, &durations);
+    causes->durations = distribution_summarize(&durations, causes->view->options->percentile);
 }
 
 static struct share *find_share(struct causes *causes, uint32_t part, uint32_t process)

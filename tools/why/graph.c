@@ -106,32 +106,56 @@ void graph_place(struct graph *graph, const struct request *request)
     }
 }
 
+const struct track *graph_track_in(const struct graph *graph, uint32_t stage)
+{
+    uint32_t place = graph->first_tracks.at[stage];
+
+    return place < graph->tracks.count && graph->tracks.at[place].stage == stage
+               ? &graph->tracks.at[place]
+               : NULL;
+}
+
+static bool is_track(const struct graph *graph, size_t place, uint32_t process,
+                     const struct shape *shape)
+{
+    return place < graph->tracks.count && graph->tracks.at[place].process == process &&
+           graph->tracks.at[place].stage == shape->stage &&
+           graph->tracks.at[place].device == shape->device;
+}
+
 static uint32_t find_track(struct graph *graph, const struct point *point)
 {
     const struct trace *trace = graph->view->trace;
     const struct shape *shape = trace_shape(trace, point->shape);
     uint32_t process = trace->catalog.threads.at[point->thread].process;
-    uint32_t *first = &graph->first_tracks.at[point->thread];
+    uint32_t *last = &graph->last_tracks.at[point->thread];
+    int64_t *place;
 
-    for (size_t i = 0, at = *first; i < graph->tracks.count; i++, at++) {
-        const struct track *track = &graph->tracks.at[at = at < graph->tracks.count ? at : 0];
-
-        if (track->process == process && track->stage == shape->stage &&
-            track->device == shape->device)
-            return *first = (uint32_t)at;
+    if (is_track(graph, *last, process, shape))
+        return *last;
+    place = dictionary_slot(&graph->track_places, (uint64_t)process << 32 | shape->stage,
+                            (struct text){(const char *)&shape->device, sizeof(shape->device)});
+    if (!is_track(graph, (size_t)*place, process, shape)) {
+        *place = (int64_t)graph->tracks.count;
+        if (!graph_track_in(graph, shape->stage))
+            graph->first_tracks.at[shape->stage] = (uint32_t)*place;
+        *array_push(&graph->tracks) =
+            (struct track){.process = process,
+                           .stage = shape->stage,
+                           .device = shape->device,
+                           .first_point = (uint32_t)(point - graph->points.at)};
     }
-    *array_push(&graph->tracks) =
-        (struct track){.process = process,
-                       .stage = shape->stage,
-                       .device = shape->device,
-                       .first_point = (uint32_t)(point - graph->points.at)};
-    return *first = (uint32_t)graph->tracks.count - 1;
+    return *last = (uint32_t)*place;
 }
 
 static void link_tracks(struct graph *graph)
 {
+    const struct trace *trace = graph->view->trace;
+
     graph->tracks.count = 0;
-    array_extend(&graph->first_tracks, graph->view->trace->catalog.threads.count);
+    array_extend(&graph->last_tracks, trace->catalog.threads.count);
+    array_extend(&graph->first_tracks, trace->catalog.symbols.entries.count + 1);
+    array_extend(&graph->has_hops, trace->processes.count);
     for (size_t i = 0; i < graph->points.count; i++) {
         struct point *point = &graph->points.at[i];
         struct track *track;
@@ -140,12 +164,12 @@ static void link_tracks(struct graph *graph)
         track = &graph->tracks.at[point->track];
         track->has_receives |= point->role == POINT_RECEIVE;
         track->has_hops |= point->role == POINT_RECEIVE || point->role == POINT_SEND;
+        graph->has_hops.at[track->process] |= track->has_hops;
     }
-    for (size_t i = 0; i < graph->tracks.count; i++) {
-        for (size_t j = 0; graph->tracks.at[i].has_hops && j < graph->tracks.count; j++)
-            graph->tracks.at[j].process_has_hops |=
-                graph->tracks.at[i].process == graph->tracks.at[j].process;
-    }
+    for (size_t i = 0; i < graph->tracks.count; i++)
+        graph->tracks.at[i].process_has_hops = graph->has_hops.at[graph->tracks.at[i].process];
+    for (size_t i = 0; i < graph->tracks.count; i++)
+        graph->has_hops.at[graph->tracks.at[i].process] = false;
 }
 
 static uint32_t point_of(const struct graph *graph, const struct event *event)
@@ -282,7 +306,10 @@ void graph_free(struct graph *graph)
     array_free(&graph->covers);
     array_free(&graph->tracks);
     array_free(&graph->roles);
+    array_free(&graph->has_hops);
+    array_free(&graph->last_tracks);
     array_free(&graph->first_tracks);
+    dictionary_free(&graph->track_places);
     array_free(&graph->event_points);
     order_free(&graph->order);
 }

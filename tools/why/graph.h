@@ -57,8 +57,12 @@ struct graph {
     ARRAY(struct cover) covers;
     ARRAY(struct track) tracks;
 
-    ARRAY(uint8_t) roles;         /* by shape, plus one */
-    ARRAY(uint32_t) first_tracks; /* by thread: where to look first */
+    ARRAY(uint8_t) roles; /* by shape, plus one */
+    ARRAY(bool) has_hops; /* by process; all false between requests */
+    /* Places of tracks. They may be an earlier request's, so each is checked before use. */
+    ARRAY(uint32_t) last_tracks;  /* by thread */
+    ARRAY(uint32_t) first_tracks; /* by stage */
+    struct dictionary track_places;
     ARRAY(uint32_t) event_points;
     struct order order;
 };
@@ -69,6 +73,9 @@ void graph_place(struct graph *graph, const struct request *request);
 /* The points with their links. */
 void graph_build(struct graph *graph, const struct request *request);
 void graph_free(struct graph *graph);
+
+/* The one that starts first; NULL if the request has none there. */
+const struct track *graph_track_in(const struct graph *graph, uint32_t stage);
 
 /* How many points there are up to and including that time. */
 size_t graph_count_until(const struct graph *graph, int64_t time_ns);

@@ -94,13 +94,10 @@ static bool is_in_peer(const struct walk *walk, const struct point *other)
 /* Saves looking through a long request for a sender that records nothing. */
 static bool has_peer(const struct walk *walk)
 {
-    for (size_t i = 0; i < walk->graph->tracks.count; i++) {
-        uint32_t first = walk->graph->tracks.at[i].first_point;
+    const struct track *first =
+        graph_track_in(walk->graph, trace_shape(walk->graph->view->trace, walk->here->shape)->peer);
 
-        if (first < walk->place && is_in_peer(walk, &walk->graph->points.at[first]))
-            return true;
-    }
-    return false;
+    return first && first->first_point < walk->place;
 }
 
 static bool ends_anything(const struct walk *walk, const struct point *other)
