@@ -1,4 +1,5 @@
 tool_sources = files(
+    'dynamic/library.c',
     'cli/quantity.c', 'formats/fingerprint.c', 'formats/input.c', 'formats/jsonl_export.c',
     'formats/jsonl_import.c', 'formats/jsonl_parse.c', 'formats/lines.c', 'formats/parts.c',
     'formats/prometheus.c', 'formats/protobuf.c', 'formats/registry.c', 'formats/sources.c',

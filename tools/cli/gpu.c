@@ -1,12 +1,12 @@
 /* Asks the driver, not the runtime, so that no context is made on any device. */
 #include "tools/cli/gpu.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <glob.h>
 #include <stdlib.h>
 
 #include "storage/failure.h"
+#include "tools/dynamic/library.h"
 
 #define DRIVER "libcuda.so.1"
 #define NVTX_LIBRARY "libhoptrace-nvtx.so"
@@ -24,24 +24,15 @@ struct driver {
     unsigned (*name)(char *name, int bytes, int device);
 };
 
-static bool load_driver(struct driver *driver)
+static int load_driver(struct driver *driver)
 {
-    const struct {
-        const char *name;
-        void *function;
-    } symbols[] = {
+    const struct library_symbol symbols[] = {
         {"cuDriverGetVersion", &driver->version}, {"cuInit", &driver->start},
         {"cuGetErrorString", &driver->explain},   {"cuDeviceGetCount", &driver->count},
         {"cuDeviceGet", &driver->device},         {"cuDeviceGetName", &driver->name},
     };
-    void *address = dlopen(DRIVER, RTLD_LAZY);
-    void *library = address;
 
-    for (size_t i = 0; address && i < COUNT_OF(symbols); i++) {
-        address = dlsym(library, symbols[i].name);
-        memcpy(symbols[i].function, &address, sizeof(address));
-    }
-    return address;
+    return library_load(DRIVER, symbols, COUNT_OF(symbols));
 }
 
 static void name_devices(const struct driver *driver, int count, struct buffer *out)
@@ -65,8 +56,8 @@ int gpu_describe(struct buffer *out)
     int count = 0;
     unsigned error;
 
-    if (!load_driver(&driver)) {
-        buffer_printf(out, "NVIDIA's driver is not installed (%s)", dlerror());
+    if (load_driver(&driver) != 0) {
+        buffer_printf(out, "NVIDIA's driver is not installed (%s)", failure_message());
         return 0;
     }
     if (driver.version(&version) == 0 && version < OLDEST_VERSION) {

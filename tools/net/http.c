@@ -2,7 +2,6 @@
 #include "tools/net/http.h"
 
 #include <arpa/inet.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <microhttpd.h>
 #include <netdb.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "storage/failure.h"
+#include "tools/dynamic/library.h"
 
 #define LIBRARY "libmicrohttpd.so.12"
 
@@ -45,17 +45,15 @@ struct http_server {
 
 static int load_library(void)
 {
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    bool is_whole = library;
+#define SYMBOL(name) {"MHD_" #name, &mhd.name},
+    static const struct library_symbol symbols[] = {FUNCTIONS(SYMBOL)};
 
-#define LOAD(name) is_whole = is_whole && (mhd.name = dlsym(library, "MHD_" #name));
-    FUNCTIONS(LOAD)
-    if (is_whole)
+    if (library_load(LIBRARY, symbols, COUNT_OF(symbols)) == 0)
         return 0;
     return fail(ENOENT,
                 "serve needs libmicrohttpd: %s; on Debian or Ubuntu: apt install "
                 "libmicrohttpd12",
-                dlerror());
+                failure_message());
 }
 
 static struct MHD_Response *new_response(struct text body, const char *type)

@@ -1,31 +1,37 @@
 /* Finds libcurl, in either of the builds that Debian has. */
 #include "tools/net/libcurl.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <stdbool.h>
 
 #include "storage/failure.h"
+#include "storage/text.h"
+#include "tools/dynamic/library.h"
 
 struct libcurl curl;
 
+static int load_library(void)
+{
+#define SYMBOL(name) {"curl_" #name, &curl.name},
+    static const struct library_symbol symbols[] = {LIBCURL_FUNCTIONS(SYMBOL)};
+    CLEANUP(buffer_free) struct buffer cause = {0};
+
+    if (library_load("libcurl.so.4", symbols, COUNT_OF(symbols)) == 0)
+        return 0;
+    buffer_add(&cause, text_of(failure_message()));
+    if (library_load("libcurl-gnutls.so.4", symbols, COUNT_OF(symbols)) == 0)
+        return 0;
+    return fail(ENOENT,
+                "talking to a server needs libcurl 7.66 or later: %s; on Debian or Ubuntu: "
+                "apt install libcurl4",
+                buffer_string(&cause));
+}
+
 int libcurl_acquire(void)
 {
-    void *library = dlopen("libcurl.so.4", RTLD_NOW | RTLD_LOCAL);
-    bool is_whole;
+    int error = load_library();
 
-    if (!library) {
-        fail(ENOENT, "%s", dlerror());
-        library = dlopen("libcurl-gnutls.so.4", RTLD_NOW | RTLD_LOCAL);
-    }
-    is_whole = library;
-#define LOAD(name) is_whole = is_whole && (curl.name = dlsym(library, "curl_" #name));
-    LIBCURL_FUNCTIONS(LOAD)
-    if (!is_whole)
-        return fail(ENOENT,
-                    "talking to a server needs libcurl 7.66 or later: %s; on Debian or Ubuntu: "
-                    "apt install libcurl4",
-                    library ? dlerror() : failure_message());
+    if (error)
+        return error;
     return curl.global_init(CURL_GLOBAL_DEFAULT) ? fail(EIO, "libcurl could not start") : 0;
 }
 

@@ -3,7 +3,6 @@
 
 #define NCURSES_NOMACROS
 #include <curses.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -11,6 +10,7 @@
 
 #include "proto/clock.h"
 #include "storage/failure.h"
+#include "tools/dynamic/library.h"
 
 #define LIBRARY "libncursesw.so.6"
 
@@ -66,17 +66,15 @@ static bool is_coloured;
 
 static int load_library(void)
 {
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    bool is_whole = library;
+#define SYMBOL(name) {#name, &curses.name},
+    static const struct library_symbol symbols[] = {SYMBOLS(SYMBOL)};
 
-#define LOAD(name) is_whole = is_whole && (curses.name = dlsym(library, #name));
-    SYMBOLS(LOAD)
-    if (is_whole)
+    if (library_load(LIBRARY, symbols, COUNT_OF(symbols)) == 0)
         return 0;
     return fail(
         ENOENT,
         "top needs ncurses: %s; on Debian or Ubuntu: apt install libncursesw6; or use --once",
-        dlerror());
+        failure_message());
 }
 
 static void note_signal(int number)
