@@ -34,7 +34,7 @@ tools = declare_dependency(
 program = executable(
     'hoptrace',
     'cli/arguments.c', 'cli/collect.c', 'cli/console.c', 'cli/diff.c', 'cli/doctor.c', 'cli/gpu.c',
-    'cli/main.c', 'cli/merge.c', 'cli/options.c', 'cli/reading.c', 'cli/record.c',
+    'cli/main.c', 'cli/merge.c', 'cli/nvtx.c', 'cli/options.c', 'cli/reading.c', 'cli/record.c',
     'cli/recording.c', 'cli/remote_view.c', 'cli/serve.c', 'cli/shared.c', 'cli/ship.c',
     'cli/top.c',
     dependencies: [tools, collector],

@@ -1,10 +1,7 @@
-/* What this host offers for GPU work: the CUDA driver, and the library that NVTX loads. */
+/* The GPUs that this host's CUDA driver offers. */
 #pragma once
 
 #include "storage/text.h"
 
 /* Returns how many GPUs can have spans, and names them or says why there is none. */
 int gpu_describe(struct buffer *out);
-
-/* Appends the absolute path, or fails. */
-int gpu_find_nvtx_library(struct buffer *path);

@@ -10,7 +10,7 @@
 
 #include "storage/failure.h"
 #include "tools/cli/console.h"
-#include "tools/cli/gpu.h"
+#include "tools/cli/nvtx.h"
 #include "tools/cli/recording.h"
 
 #define NVTX_VARIABLE "NVTX_INJECTION64_PATH"
@@ -160,7 +160,7 @@ static int inject_into_nvtx(void)
 {
     CLEANUP(buffer_free) struct buffer path = {0};
     const char *former = getenv(NVTX_VARIABLE);
-    int error = gpu_find_nvtx_library(&path);
+    int error = nvtx_find_library(&path);
 
     if (error)
         return error;

@@ -58,7 +58,7 @@ struct figure figure_of_duration(double ns)
                      : in_units(round(ns), fabs(ns) < 120e9 ? units : long_units);
 }
 
-struct figure figure_of_number(double number)
+static struct figure figure_of_number(double number)
 {
     static const struct unit units[] = {{1, ""},    {1e3, "k"},  {1e6, "M"},
                                         {1e9, "G"}, {1e12, "T"}, {0, NULL}};

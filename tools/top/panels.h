@@ -12,4 +12,3 @@ struct figure {
     char text[32];
 };
 struct figure figure_of_duration(double ns);
-struct figure figure_of_number(double number);
