@@ -1,13 +1,19 @@
 """Gives each test a folder and a clean environment, and ends the processes that it starts."""
 
+import fcntl
 import os
 import signal
 import subprocess
+import tempfile
 import uuid
 from pathlib import Path
 
 import pytest
 from product import CLEAN, HOPTRACE, PATIENCE_S, SHM, WORKER, leak_checked, pip_install, run
+from tmux import Terminal
+
+# LLVM's OpenMP leaves one, ending in pid and uid, for each process that skips its exit handlers.
+OPENMP_NOTES = f"__KMP_REGISTERED_LIB_*_{os.getuid()}"
 
 # A job in the background, or under nohup, would hand these down as ignored.
 for number in (signal.SIGINT, signal.SIGHUP):
@@ -123,12 +129,30 @@ def io(request):
     return f"--io={request.param}"
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
+def terminal():
+    """A socket's path must be short."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        terminal = Terminal(f"{folder}/socket")
+        yield terminal
+        # LeakSanitizer can hang in a process that is hung up on. The server ends with its pane.
+        os.killpg(int(terminal.tmux("display", "-p", "#{pane_pid}")), signal.SIGKILL)
+
+
+@pytest.fixture
 def torch_environment(tmp_path_factory):
-    """For HOPTRACE_TORCH_PYTHON, which needs a build of its own."""
-    folder = tmp_path_factory.mktemp("for-torch")
-    pip_install(os.environ["HOPTRACE_TORCH_PYTHON"], "--target", folder)
-    return {**CLEAN, "PYTHONPATH": str(folder)}
+    """For HOPTRACE_TORCH_PYTHON, which needs a build of its own; pytest's workers share one."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "for-torch"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            pip_install(os.environ["HOPTRACE_TORCH_PYTHON"], "--target", folder)
+    earlier = set(SHM.glob(OPENMP_NOTES))
+    yield {**CLEAN, "PYTHONPATH": str(folder)}
+    for note in set(SHM.glob(OPENMP_NOTES)) - earlier:
+        if not Path("/proc", note.name.split("_")[-2]).exists():
+            note.unlink(missing_ok=True)
 
 
 class Host(tuple):

@@ -39,6 +39,10 @@ class Newcomer:
         options = {"env": environment, "timeout": BUILD_PATIENCE_S, **self.identity}
         return run(*words, status=status, **options).stdout
 
+    def start(self, start, *words):
+        """Through the fixture `start`, which ends it."""
+        return start(*words, env=self.environment, **self.identity)
+
     def pip(self, *words):
         """One pip serves every environment, because installing it is slow."""
         if not Path("builder").exists():

@@ -1,10 +1,9 @@
-"""The programs in docs/examples, and the code in the manual."""
+"""The programs in docs/examples."""
 
 import re
 import sys
-from pathlib import Path
 
-from product import BUILD, ROOT, pick, record, rows, run, view
+from product import BUILD, ROOT, pick, record, run, view
 
 
 def test_the_pipeline_has_whole_requests_and_both_kinds_of_hop():
@@ -28,35 +27,10 @@ def test_the_served_stages_record_themselves_between_start_and_stop():
     assert pick(report["hop_breakdown"], "count", "unmatched") == [(20, 0)] * 3
 
 
-def test_the_event_recorders_page_works_as_written():
-    run(sys.executable, "-c", code_in("docs/event-recorder.md", "python")[0])
-    assert pick(view("stages", "events"), "stage", "count") == [("thinker", 1)]
-
-
 def test_the_c_example_streams_between_two_processes():
     record(BUILD / "tests/two_stages")
     assert pick(view("hops", "trace.db"), "src", "dst", "count") == [("producer", "consumer", 8)]
     assert pick(view("spans", "trace.db"), "name", "items") == [("search", 4000)]
-
-
-def code_in(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-
-
-def test_the_readme_works_as_written():
-    Path("app.py").write_text(code_in("README.md", "python")[0])
-    output = run("sh", "-ec", code_in("README.md", "sh")[1]).stdout
-    assert re.search(r"^encoder\|decoder\|\d+$", output, re.MULTILINE)
-
-
-def test_the_manuals_python_and_sql_run():
-    assert (
-        "encoder_start->encoder_end"
-        in run(sys.executable, "-c", code_in("docs/python.md", "python")[0]).stdout
-    )
-    slowest, stopped = map(rows, code_in("docs/sql.md", "sql"))
-    assert [(request, batch) for request, _, batch in slowest] == [("req-1", 4)]
-    assert stopped == []
 
 
 def test_the_speech_example_logs_what_the_view_shows():

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from newcomer import EXAMPLE, PYTHON, arrive, repair
+from otlp import Receiver, own_settings  # noqa: F401
 from product import (
     BUILD,
     BUILD_PATIENCE_S,
@@ -131,7 +132,24 @@ def check_that_it_stands_alone(user, folder):
     assert not int(re.search(r"SigIgn:\s*(\w+)", status)[1], 16) & 1 << signal.SIGPIPE - 1
 
 
-def test_the_sdist_and_the_repaired_wheel_give_the_typed_package_and_the_program(user):
+def check_the_services(user, folder, start, channel):
+    """These load their libraries from the system, beside those that the wheel carries."""
+    program, trace = f"{folder}/bin/hoptrace", f"{folder}/service.db"
+    collector = user.start(start, program, "collect", "--channel", channel, "-o", trace)
+    collector.await_message("recording channel")
+    user.run(f"{folder}/bin/python", EXAMPLE, HOPTRACE_CHANNEL=channel)
+    assert re.search(rf"^{channel} +recording ", user.run(program, "doctor", channel), re.MULTILINE)
+    collector.finish(signal.SIGTERM)
+    assert "vocoder" in user.run(program, "top", trace)
+    server = user.start(start, program, "serve", trace, "--listen=0")
+    server.await_message("its metrics at")
+    server.finish(signal.SIGTERM)
+    with Receiver() as receiver:
+        user.run(program, "ship", trace, "--otlp", receiver.open().url)
+        assert sum(span.kind == "request" for span in receiver.spans()) == 60
+
+
+def test_the_sdist_and_the_repaired_wheel_give_the_package_and_the_program(user, start, channel):
     """One test, so that all of it shares one build."""
     user.pip("wheel", user.make_sdist())
     (wheel,) = user.home.glob("*.whl")
@@ -142,6 +160,7 @@ def test_the_sdist_and_the_repaired_wheel_give_the_typed_package_and_the_program
         check_gpu_spans(user, folder)
     check_that_it_stands_alone(user, "from-wheel")
     check_types("from-wheel")
+    check_the_services(user, "from-wheel", start, channel)
 
     user.run(PYTHON, "-m", "venv", "--without-pip", "--system-site-packages", "open")
     user.pip("--python=open/bin/python", "install", "--user", repaired)
