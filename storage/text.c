@@ -1,6 +1,7 @@
 /* Compares, checks and builds text. */
 #include "storage/text.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -10,6 +11,15 @@ int text_compare(struct text a, struct text b)
     int order = bytes ? memcmp(a.at, b.at, bytes) : 0;
 
     return order ? order : COMPARE(a.bytes, b.bytes);
+}
+
+struct text text_trimmed(const char *at, const char *end)
+{
+    while (at < end && isspace((unsigned char)*at))
+        at++;
+    while (at < end && isspace((unsigned char)end[-1]))
+        end--;
+    return (struct text){at, (size_t)(end - at)};
 }
 
 char *text_copy(struct text text)

@@ -39,6 +39,9 @@ static inline bool text_equals(struct text a, struct text b)
 
 int text_compare(struct text a, struct text b);
 
+/* What lies between the two, without white space at either end. */
+struct text text_trimmed(const char *at, const char *end);
+
 /* A NUL-terminated copy to free, or NULL if the text is absent. */
 char *text_copy(struct text text);
 

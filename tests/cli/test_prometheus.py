@@ -100,6 +100,7 @@ def test_other_names_come_only_when_asked_for():
         (["--to=prometheus", "--names=vllm"], "--names takes vllm-omni, sglang"),
         (["--to=prometheus", "--request=r"], "use `hoptrace workload`"),
         (["--to=jsonl", "--names=sglang"], "go with --to prometheus"),
+        (["--to=prometheus", "--with-host"], "--with-host goes with --to jsonl"),
     ):
         assert message in cli("export", "trace.db", *options, status=2).stderr
 

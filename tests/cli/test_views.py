@@ -1,5 +1,6 @@
 """Filters, grouping, spans, timelines, SQL and the three formats."""
 
+import contextlib
 import csv
 import fcntl
 import io
@@ -18,6 +19,17 @@ from product import HOPTRACE, START_NS, cli, column, event, pick, span, view, wr
 VIEWS = ["report", "info", "requests", "stages", "hops", "spans"]
 COMMANDS = [*VIEWS, "timeline", "sql", "export", "import", "record", "collect", "recover"]
 FIGURES = ["count", "total_ms", "avg_ms", "p50_ms", "p95_ms", "p99_ms", "max_ms", "unmatched"]
+
+
+def read_and_close(terminal, device):
+    """A terminal hands its output over in pieces, and fails once the last has been read."""
+    os.close(device)
+    shown = b""
+    with contextlib.suppress(OSError):
+        while piece := os.read(terminal, 4096):
+            shown += piece
+    os.close(terminal)
+    return shown
 
 
 @pytest.fixture
@@ -306,9 +318,7 @@ def test_long_work_shows_progress_on_a_terminal_and_clears_it():
     script = f"(cat events.jsonl; sleep 0.5; cat events.jsonl) | {HOPTRACE} import -"
     terminal, device = pty.openpty()
     subprocess.run(script, shell=True, stderr=device, check=True)
-    shown = os.read(terminal, 4096).decode()
-    os.close(terminal)
-    os.close(device)
+    shown = read_and_close(terminal, device).decode()
     assert re.search("\rhoptrace: importing.*\r\x1b\\[Khoptrace: imported 40,000 records", shown)
     assert b"\r" not in subprocess.run(script, shell=True, capture_output=True, check=True).stderr
 
@@ -337,9 +347,7 @@ def test_tables_fit_a_narrow_terminal(words):
     fcntl.ioctl(device, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
     environment = {**os.environ, "NO_COLOR": "1"}
     subprocess.run([HOPTRACE, *words.split(), path], stdout=device, env=environment, check=True)
-    shown = os.read(terminal, 4096).decode()
-    os.close(terminal)
-    os.close(device)
+    shown = read_and_close(terminal, device).decode()
     assert 20 < max(map(len, shown.splitlines())) <= 80
     assert words in ("spans", "info") or "step_end" in shown
 
@@ -350,7 +358,5 @@ def test_json_on_a_terminal_escapes_every_control_character(words):
     path = write_events([event("e", 0, request=name)])
     terminal, device = pty.openpty()
     cli(words[0], path, words[1], capture_output=False, stdout=device)
-    shown = os.read(terminal, 4096).decode("ascii")
-    os.close(terminal)
-    os.close(device)
+    shown = read_and_close(terminal, device).decode("ascii")
     assert r'"a\u009b31m\u202e\u007f"' in shown

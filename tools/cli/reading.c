@@ -108,6 +108,8 @@ static int find_exporter(const struct arguments *arguments, view_function **func
         *function = exporters[i].write;
         if (arguments->view.names && *function != export_prometheus)
             return fail(EDOM, "names of metrics go with --to prometheus");
+        if (arguments->view.with_host && *function != export_jsonl)
+            return fail(EDOM, "--with-host goes with --to jsonl");
         if (arguments->view.pairs.count && !exporters[i].takes_pairs)
             return fail(EDOM, "--to %s writes no intervals, so it takes no --pair",
                         arguments->target);

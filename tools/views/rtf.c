@@ -1,5 +1,4 @@
 /* The view of real-time factors: the time of a speech model's stages over the audio's length. */
-#include <ctype.h>
 #include <strings.h>
 
 #include "storage/json.h"
@@ -41,15 +40,6 @@ struct rtf {
     struct row row;
 };
 
-static struct text trim(struct text text)
-{
-    while (text.bytes && isspace((unsigned char)text.at[0]))
-        text = (struct text){text.at + 1, text.bytes - 1};
-    while (text.bytes && isspace((unsigned char)text.at[text.bytes - 1]))
-        text.bytes--;
-    return text;
-}
-
 static int find_name(const struct rtf *rtf, struct text name)
 {
     for (size_t i = 0; name.bytes && i < rtf->names.count; i++) {
@@ -65,16 +55,19 @@ static void learn_names(struct rtf *rtf, const char *list)
     const struct trace *trace = rtf->view->trace;
 
     for (const char *at = list; *at; at += *at == ',') {
-        struct text name = trim((struct text){at, strcspn(at, ",")});
+        struct text name = text_trimmed(at, at + strcspn(at, ","));
 
         if (name.bytes && !find_name(rtf, name))
             *array_push(&rtf->names) = name;
         at += strcspn(at, ",");
     }
     rtf->has_devices = trace_has_devices(trace);
-    for (uint32_t shape = 0; shape < trace->catalog.shapes.count; shape++)
+    for (uint32_t shape = 0; shape < trace->catalog.shapes.count; shape++) {
+        struct text name = trace_text(trace, trace_shape(trace, shape)->name);
+
         *array_push(&rtf->name_of_shape) =
-            find_name(rtf, trim(trace_text(trace, trace_shape(trace, shape)->name)));
+            name.at ? find_name(rtf, text_trimmed(name.at, name.at + name.bytes)) : 0;
+    }
 }
 
 /* The span's name among the chosen ones, plus one; 0 if it does not count. */

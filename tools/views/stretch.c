@@ -6,15 +6,6 @@
 #include "storage/failure.h"
 #include "storage/json.h"
 
-static struct text trimmed(const char *at, const char *end)
-{
-    while (at < end && *at == ' ')
-        at++;
-    while (end > at && end[-1] == ' ')
-        end--;
-    return (struct text){at, (size_t)(end - at)};
-}
-
 static bool is_built_in(struct text key)
 {
     return text_equals(key, TEXT("stage")) || text_equals(key, TEXT("pid")) ||
@@ -31,11 +22,11 @@ static bool parse_conditions(struct stretches *stretches, struct selector *selec
         end = memchr(at, ',', (size_t)(close - at));
         end = end ? end : close;
         equals = memchr(at, '=', (size_t)(end - at));
-        if (!equals || !trimmed(at, equals).bytes)
+        if (!equals || !text_trimmed(at, equals).bytes)
             return false;
         *array_push(&selector->conditions) =
-            (struct condition){trimmed(at, equals), trimmed(equals + 1, end)};
-        stretches->needs_metadata |= !is_built_in(trimmed(at, equals));
+            (struct condition){text_trimmed(at, equals), text_trimmed(equals + 1, end)};
+        stretches->needs_metadata |= !is_built_in(text_trimmed(at, equals));
     }
     return selector->conditions.count;
 }
@@ -52,7 +43,7 @@ static int parse_selector(struct stretches *stretches, struct selector *selector
         return 0;
     if (open && !parse_conditions(stretches, selector, open + 1))
         return fail(EDOM, "%s takes NAME or NAME[KEY=VALUE,...], not '%s'", option, source);
-    name = trimmed(source, open ? open : source + name.bytes);
+    name = text_trimmed(source, open ? open : source + name.bytes);
     selector->name = view_find_name(stretches->view, name);
     if (selector->name || (open && !name.bytes))
         return 0;
@@ -158,11 +149,10 @@ static bool find_bounds(struct stretches *stretches, const struct request *reque
                         struct stretch *stretch)
 {
     const struct occurrence *occurrence = stretch->occurrence;
-    bool has_lifecycle = stretches->view->trace->runs.at[request->run].has_lifecycle;
+    const struct run *run = &stretches->view->trace->runs.at[request->run];
 
-    stretch->is_complete = !occurrence->lacks_rows &&
-                           (!has_lifecycle || ((occurrence->admitted || stretches->from.source) &&
-                                               (occurrence->answered || stretches->to.source)));
+    stretch->is_complete =
+        occurrence_is_complete(occurrence, run, stretches->from.source, stretches->to.source);
     return (!stretches->from.source || find_bound(stretches, request, stretch, false)) &&
            (!stretches->to.source || find_bound(stretches, request, stretch, true)) &&
            stretch_ns(stretch) >= 0;

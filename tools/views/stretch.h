@@ -55,6 +55,14 @@ size_t stretches_find(struct stretches *stretches, const struct request *request
 /* Says how many occurrences were left out for lacking one of the events, if any were. */
 void stretches_warn(const struct stretches *stretches);
 
+/* A bound that the user has chosen stands in for the admission, or for the response. */
+static inline bool occurrence_is_complete(const struct occurrence *occurrence,
+                                          const struct run *run, bool has_from, bool has_to)
+{
+    return !occurrence->lacks_rows && (!run->has_lifecycle || ((occurrence->admitted || has_from) &&
+                                                               (occurrence->answered || has_to)));
+}
+
 static inline int64_t stretch_ns(const struct stretch *stretch)
 {
     return stretch->to.time_ns - stretch->from.time_ns;

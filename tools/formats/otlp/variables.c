@@ -8,15 +8,6 @@
 #include "tools/formats/otlp/attributes.h"
 #include "tools/formats/otlp/fields.h"
 
-static struct text trimmed(const char *at, const char *end)
-{
-    while (at < end && isspace((unsigned char)*at))
-        at++;
-    while (at < end && isspace((unsigned char)end[-1]))
-        end--;
-    return (struct text){at, (size_t)(end - at)};
-}
-
 static void decode(struct text text, struct buffer *out)
 {
     out->count = 0;
@@ -39,7 +30,7 @@ int variable_next_pair(struct text *rest, struct text *key, struct buffer *value
     while (rest->bytes) {
         const char *comma = memchr(rest->at, ',', rest->bytes);
         const char *end = rest->at + rest->bytes;
-        struct text pair = trimmed(rest->at, comma ? comma : end);
+        struct text pair = text_trimmed(rest->at, comma ? comma : end);
         const char *equals = memchr(pair.at, '=', pair.bytes);
 
         *rest = comma ? (struct text){comma + 1, (size_t)(end - comma - 1)} : NO_TEXT;
@@ -47,8 +38,8 @@ int variable_next_pair(struct text *rest, struct text *key, struct buffer *value
             continue;
         if (!equals || equals == pair.at)
             return -EINVAL;
-        *key = trimmed(pair.at, equals);
-        decode(trimmed(equals + 1, pair.at + pair.bytes), value);
+        *key = text_trimmed(pair.at, equals);
+        decode(text_trimmed(equals + 1, pair.at + pair.bytes), value);
         return 1;
     }
     return 0;

@@ -9,6 +9,7 @@
 #include "tools/formats/perfetto/lanes.h"
 #include "tools/formats/perfetto/tracks.h"
 #include "tools/metrics/gauges.h"
+#include "tools/views/stretch.h"
 #include "tools/views/totals.h"
 
 enum {
@@ -158,8 +159,7 @@ static void write_occurrence(struct exporter *exporter, const struct request *re
     struct packets *packets = &exporter->packets;
     const struct trace *trace = exporter->view->trace;
     const struct run *run = &trace->runs.at[request->run];
-    bool is_complete = !occurrence->lacks_rows &&
-                       (!run->has_lifecycle || (occurrence->admitted && occurrence->answered));
+    bool is_complete = occurrence_is_complete(occurrence, run, false, false);
 
     packets_begin_passing_event(packets, is_complete ? TEXT("request") : TEXT("incomplete_request"),
                                 request->name);
