@@ -1,5 +1,6 @@
 /* Times recording calls, hoptrace's and LTTng-UST's, and prints nanoseconds for each as JSON. */
 #include <hoptrace.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,9 @@
 
 #include "proto/clock.h"
 #include "tests/bench/lttng_probes.h"
+
+/* Lets the collectors catch up, so that none drops. */
+#define PAUSE_NS (60 * HT_MS)
 
 /* A request has 16 chunks, each sent and received, so every event ends up in a hop. */
 enum {
@@ -100,6 +104,50 @@ static double time_loop(const char *name, long count)
     abort();
 }
 
+static int by_value(const void *left, const void *right)
+{
+    return (*(const int64_t *)left > *(const int64_t *)right) -
+           (*(const int64_t *)left < *(const int64_t *)right);
+}
+
+static void time_singly(int64_t *times_ns, long count)
+{
+    for (long i = 0; i < count; i++) {
+        int64_t start_ns;
+
+        if (i % REQUEST_EVENTS == 0)
+            next_request();
+        start_ns = ht_clock_ns(CLOCK_MONOTONIC);
+        (i % 2 ? hoptrace_received : hoptrace_sent)(stage, request, i % REQUEST_EVENTS / 2, NULL,
+                                                    0);
+        times_ns[i] = ht_clock_ns(CLOCK_MONOTONIC) - start_ns;
+    }
+}
+
+/* From the process's first event on, so joining and every growth of the ring are among the times.
+ * Each includes one reading of the clock. */
+static void print_tail(long rounds, long calls)
+{
+    static const struct {
+        const char *name;
+        double fraction;
+    } quantiles[] = {{"p50", 0.5}, {"p99.9", 0.999}, {"p99.99", 0.9999}, {"max", 1}};
+    size_t count = (size_t)(rounds * calls);
+    int64_t *times_ns = malloc(count * sizeof(*times_ns));
+
+    if (!times_ns)
+        abort();
+    for (long round = 0; round < rounds; round++) {
+        time_singly(times_ns + round * calls, calls);
+        ht_clock_sleep(PAUSE_NS);
+    }
+    qsort(times_ns, count, sizeof(*times_ns), by_value);
+    for (size_t i = 0; i < sizeof(quantiles) / sizeof(quantiles[0]); i++)
+        printf("[\"%s\", %" PRId64 "]\n", quantiles[i].name,
+               times_ns[(size_t)(quantiles[i].fraction * (double)(count - 1))]);
+    free(times_ns);
+}
+
 static void run_paced(long processes, long per_second, long seconds)
 {
     long due = 0;
@@ -123,7 +171,7 @@ static long number(const char *text)
     return strtol(text, NULL, 10);
 }
 
-/* emit paced PROCESSES RATE SECONDS, or emit ROUNDS CALLS LOOP... */
+/* emit paced PROCESSES RATE SECONDS, emit tail ROUNDS CALLS, or emit ROUNDS CALLS LOOP... */
 int main(int argc, char **argv)
 {
     hoptrace_set_stage("thinker");
@@ -136,14 +184,17 @@ int main(int argc, char **argv)
         run_paced(number(argv[2]), number(argv[3]), number(argv[4]));
         return 0;
     }
+    if (argc == 4 && strcmp(argv[1], "tail") == 0) {
+        print_tail(number(argv[2]), number(argv[3]));
+        return 0;
+    }
     if (argc < 4)
         return 2;
     for (long round = 0; round < number(argv[1]); round++) {
         for (int i = 3; i < argc; i++) {
             printf("[\"%s\", %.3f]\n", argv[i], time_loop(argv[i], number(argv[2])));
-            /* Lets both collectors catch up, so that neither drops. */
             if (argc > 4)
-                ht_clock_sleep(60 * HT_MS);
+                ht_clock_sleep(PAUSE_NS);
         }
     }
     return 0;

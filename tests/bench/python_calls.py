@@ -6,6 +6,8 @@ import sys
 import threading
 import time
 
+from viztracer import VizTracer
+
 import hoptrace
 from hoptrace import event_recorder
 
@@ -77,11 +79,20 @@ def empty_lock(work):
             pass
 
 
+def log_event(work):
+    for _ in range(CALLS):
+        with tracer.log_event("decode"):
+            pass
+
+
 hoptrace.set_stage("thinker")
 for _ in range(int(sys.argv[1])):
-    for loop in (sent, mark, emit, json_line, span, empty_lock):
+    # Its cheapest mode, in which it does not also trace every function.
+    tracer = VizTracer(2 * CALLS, log_sparse=True, register_global=False, verbose=0)
+    for loop in (sent, mark, emit, json_line, span, empty_lock, log_event):
         work = requests()
         start_ns = time.perf_counter_ns()
         loop(work)
         print(json.dumps([loop.__name__, (time.perf_counter_ns() - start_ns) / CALLS]))
         time.sleep(0.03)
+    assert tracer.parse() == CALLS
