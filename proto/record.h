@@ -99,21 +99,22 @@ HT_INLINE size_t ht_record_padded(size_t bytes)
     return (bytes + 7) & ~(size_t)7;
 }
 
-/* For the usual request id or key, two overlapping moves beat a call to memcpy. */
+/* Copies from `step` to twice as many bytes, as two moves that may overlap. */
+HT_INLINE bool ht_copy_in_two(char *to, const char *from, size_t bytes, size_t step)
+{
+    if (bytes < step || bytes > 2 * step)
+        return false;
+    memcpy(to, from, step);
+    memcpy(to + bytes - step, from + bytes - step, step);
+    return true;
+}
+
+/* For the usual request id or key, that beats a call to memcpy and gcc's `rep movs`. */
 HT_INLINE void ht_copy_short(void *to, const void *from, size_t bytes)
 {
-    if (__builtin_expect(bytes >= 16 && bytes <= 32, 1)) {
-        memcpy(to, from, 16);
-        memcpy((char *)to + bytes - 16, (const char *)from + bytes - 16, 16);
-    } else if (bytes >= 8 && bytes < 16) {
-        memcpy(to, from, 8);
-        memcpy((char *)to + bytes - 8, (const char *)from + bytes - 8, 8);
-    } else if (bytes >= 4 && bytes < 8) {
-        memcpy(to, from, 4);
-        memcpy((char *)to + bytes - 4, (const char *)from + bytes - 4, 4);
-    } else if (bytes) {
+    if (bytes && !ht_copy_in_two(to, from, bytes, 16) && !ht_copy_in_two(to, from, bytes, 8) &&
+        !ht_copy_in_two(to, from, bytes, 32) && !ht_copy_in_two(to, from, bytes, 4))
         memcpy(to, from, bytes);
-    }
 }
 
 HT_INLINE unsigned char *ht_detail_put(unsigned char *at, enum ht_detail_type type, uint16_t key,

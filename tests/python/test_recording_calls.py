@@ -2,6 +2,7 @@
 
 import json
 import os
+import string
 import sys
 
 import pytest
@@ -294,3 +295,14 @@ def test_the_package_has_no_lazy_names_and_leaves_slow_imports_alone():
         "{'dataclasses', 'inspect', 'json', 'subprocess'} & set(sys.modules))"
     )
     assert run(sys.executable, "-S", "-c", script).stdout == "False set()\n"
+
+
+def test_request_ids_of_every_length_arrive_whole():
+    record_python("""
+        import string
+        for length in range(1, 95):
+            hoptrace.mark("m", request_id=string.printable[:length])
+    """)
+    assert column("SELECT request_id FROM events ORDER BY 1") == [
+        string.printable[:length] for length in range(1, 95)
+    ]
