@@ -1,6 +1,8 @@
 /* The recording calls: each is the one inlined encoder, specialised by the compiler. */
 #define HOPTRACE_NO_INLINE
-#include "client/thread.h"
+#include <errno.h>
+
+#include "client/room.h"
 #include "proto/hash.h"
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -44,7 +46,7 @@ HT_INLINE size_t metadata_bytes(const struct hoptrace_record *record)
 }
 
 /* Cuts at a character's boundary. */
-static size_t fitting_bytes(const char *text, size_t limit, uint8_t *flags)
+HT_INLINE size_t fitting_bytes(const char *text, size_t limit, uint8_t *flags)
 {
     size_t bytes = strnlen(text, limit + 1);
 
@@ -249,37 +251,76 @@ HT_INLINE uint16_t stage_of(const struct hoptrace_record *record)
     return (uint16_t)(record->stage ? record->stage : ht_process_current_stage());
 }
 
+/* The most that each part of a record may take, and the header's flags so far. */
+struct plan {
+    size_t request_bytes;
+    size_t batch_bytes;
+    size_t metadata_bytes;
+    size_t all_bytes;
+    uint8_t flags;
+};
+
+HT_INLINE struct plan plan_record(const struct hoptrace_record *record)
+{
+    struct plan plan = {.flags = record->flags & HOPTRACE_TRUNCATED ? HT_RECORD_CUT : 0};
+
+    if (record->flags & HOPTRACE_HAS_TIME)
+        plan.flags |=
+            record->flags & HOPTRACE_MONOTONIC ? HT_RECORD_MONOTONIC : HT_RECORD_WALL_TIME;
+    plan.request_bytes = record->request_id ? strlen(record->request_id) : 0;
+    if (UNLIKELY(plan.request_bytes > HT_REQUEST_ID_MAX_BYTES))
+        plan.request_bytes =
+            fitting_bytes(record->request_id, HT_REQUEST_ID_MAX_BYTES, &plan.flags);
+    plan.batch_bytes = batch_bytes(record);
+    plan.metadata_bytes = metadata_bytes(record);
+    plan.all_bytes = ht_record_padded(
+        sizeof(struct ht_record) + 8 * ht_record_words(record->kind) + plan.request_bytes +
+        (record->device ? sizeof(struct ht_detail) : 0) + plan.batch_bytes + plan.metadata_bytes);
+    return plan;
+}
+
+/* Writes what follows the words, and returns its end. */
+HT_INLINE unsigned char *put_rest(unsigned char *at, const struct hoptrace_record *record,
+                                  struct plan *plan)
+{
+    ht_copy_short(at, record->request_id, plan->request_bytes);
+    if (UNLIKELY(plan->flags & HT_RECORD_CUT) && plan->request_bytes &&
+        record->request_id[plan->request_bytes])
+        end_with_hash(at, plan->request_bytes, record->request_id);
+    at += plan->request_bytes;
+    if (record->device)
+        at = ht_detail_put(at, HT_DETAIL_DEVICE, (uint16_t)record->device, "", 0);
+    at = put_batch(at, plan->batch_bytes, record, &plan->flags);
+    return put_metadata(at, plan->metadata_bytes, record, &plan->flags);
+}
+
+HT_INLINE void publish(struct ht_thread *thread, size_t bytes, bool is_end)
+{
+    ht_local.room_bytes -= (int64_t)bytes;
+    thread->head = ht_ring_after(thread->head, (struct ht_stretch){(uint32_t)bytes, !is_end});
+    /* Pairs with the drain's acquire. Until this store, dying leaves no trace of the record. */
+    atomic_store_explicit(&thread->ring.header->head, ht_seal(thread->head), memory_order_release);
+}
+
 /* Returns the span that the record begins, if it does. */
 HT_INLINE hoptrace_span emit(const struct hoptrace_record *record, uint64_t ended_id)
 {
     const bool is_end = ht_record_is_end(record->kind);
-    const bool has_time = record->flags & HOPTRACE_HAS_TIME;
-    const uint8_t clock =
-        record->flags & HOPTRACE_MONOTONIC ? HT_RECORD_MONOTONIC : HT_RECORD_WALL_TIME;
-    uint8_t flags =
-        (has_time ? clock : 0) | (record->flags & HOPTRACE_TRUNCATED ? HT_RECORD_CUT : 0);
     uint32_t session = ht_process_session();
     hoptrace_span span = {0};
-    size_t request_bytes, batch_room, metadata_room, bytes;
     struct ht_thread *thread;
     struct ht_record *header;
+    struct plan plan;
     unsigned char *at;
+    size_t bytes;
 
     if (!session || !enter(is_end ? HT_LOSS_SPAN_END : HT_LOSS_REENTRY))
         return span;
-    request_bytes = record->request_id ? strlen(record->request_id) : 0;
-    if (UNLIKELY(request_bytes > HT_REQUEST_ID_MAX_BYTES))
-        request_bytes = fitting_bytes(record->request_id, HT_REQUEST_ID_MAX_BYTES, &flags);
-    batch_room = batch_bytes(record);
-    metadata_room = metadata_bytes(record);
-    bytes = ht_record_padded(sizeof(*header) + 8 * ht_record_words(record->kind) + request_bytes +
-                             (record->device ? sizeof(struct ht_detail) : 0) + batch_room +
-                             metadata_room);
-
+    plan = plan_record(record);
     thread = ht_local.thread;
     if (UNLIKELY(!thread || thread->ticket != ht_process_ticket(session) ||
-                 (int64_t)bytes > ht_local.room_bytes)) {
-        thread = ht_thread_make_room(bytes, is_end);
+                 (int64_t)plan.all_bytes > ht_local.room_bytes)) {
+        thread = ht_room_make(plan.all_bytes, is_end);
         /* Joining may have begun a new epoch, in which this span never began. */
         if (!thread || (is_end && !is_of_epoch(ended_id, thread->ticket))) {
             leave();
@@ -288,31 +329,19 @@ HT_INLINE hoptrace_span emit(const struct hoptrace_record *record, uint64_t ende
     }
 
     header = (struct ht_record *)ht_ring_at(&thread->ring, thread->head);
-    header->stamp = has_time ? (uint64_t)record->timestamp_ns : ht_clock_stamp(thread->clock);
+    header->stamp = record->flags & HOPTRACE_HAS_TIME ? (uint64_t)record->timestamp_ns
+                                                      : ht_clock_stamp(thread->clock);
     span = put_words(thread, record, ended_id, (uint64_t *)(header + 1));
     at = (unsigned char *)(header + 1) + 8 * ht_record_words(record->kind);
-    ht_copy_short(at, record->request_id, request_bytes);
-    if (UNLIKELY(flags & HT_RECORD_CUT) && request_bytes && record->request_id[request_bytes])
-        end_with_hash(at, request_bytes, record->request_id);
-    at += request_bytes;
-    if (record->device)
-        at = ht_detail_put(at, HT_DETAIL_DEVICE, (uint16_t)record->device, "", 0);
-    at = put_batch(at, batch_room, record, &flags);
-    at = put_metadata(at, metadata_room, record, &flags);
-    bytes = (size_t)(at - (unsigned char *)header);
+    bytes = (size_t)(put_rest(at, record, &plan) - (unsigned char *)header);
     header->bytes = (uint32_t)bytes;
     header->tid = thread->tid;
     header->name = (uint16_t)record->name;
     header->stage = stage_of(record);
-    header->request_bytes = (uint16_t)request_bytes;
+    header->request_bytes = (uint16_t)plan.request_bytes;
     header->type = (uint8_t)record->kind;
-    header->flags = flags;
-
-    bytes = ht_record_padded(bytes);
-    ht_local.room_bytes -= (int64_t)bytes;
-    thread->head = ht_ring_after(thread->head, (struct ht_stretch){(uint32_t)bytes, !is_end});
-    /* Pairs with the drain's acquire. Until this store, dying leaves no trace of the record. */
-    atomic_store_explicit(&thread->ring.header->head, ht_seal(thread->head), memory_order_release);
+    header->flags = plan.flags;
+    publish(thread, ht_record_padded(bytes), is_end);
     leave();
     return span;
 }
@@ -387,9 +416,12 @@ void hoptrace_received(hoptrace_name from_stage, const char *request_id, int64_t
 
 void ht_emit_loss(enum ht_loss cause)
 {
+    int error = errno;
+
     if (!ht_process_session() || !enter(HT_LOSS_REENTRY))
         return;
-    ht_thread_join();
+    ht_thread_join(); /* so that the loss is counted under this process */
+    errno = error;
     ht_process_count_loss(cause, 1);
     leave();
 }

@@ -1,4 +1,4 @@
-client_sources = [files('emit.c', 'names.c', 'process.c', 'thread.c',
+client_sources = [files('emit.c', 'names.c', 'process.c', 'room.c', 'thread.c',
                         'cuda/anchor.c', 'cuda/context.c', 'cuda/handoff.c', 'cuda/library.c',
                         'cuda/resolver.c', 'cuda/slot.c', 'cuda/span.c', 'cuda/tickets.c',
                         'cuda/timer.c'),

@@ -1,4 +1,4 @@
-/* A thread's ring and span nesting, and the slow path that gets it room. */
+/* A thread's ring and span nesting. */
 #pragma once
 
 #include "client/process.h"
@@ -41,12 +41,12 @@ HT_INLINE void ht_thread_unnest(hoptrace_span span)
 
 #pragma GCC visibility push(hidden)
 
-/* Returns the calling thread with room for `bytes` at its head, or counts the loss and returns
- * NULL. The caller has marked the thread busy. */
-struct ht_thread *ht_thread_make_room(size_t bytes, bool is_span_end);
+/* Returns the calling thread as part of the running session, or NULL. It makes no ring, and may
+ * change errno. */
+struct ht_thread *ht_thread_join(void);
 
-/* Joins the session without making a ring, so that a loss is counted under this process. */
-void ht_thread_join(void);
+/* Leaves the thread's ring, if it has one, for the collector to drain and remove. */
+void ht_thread_retire_ring(struct ht_thread *thread);
 
 /* Counts an event that was not recorded, joining first if need be. */
 void ht_emit_loss(enum ht_loss cause);

@@ -1,5 +1,6 @@
-/* An anchor is an event that the host saw unfinished and then complete, so it lies between the two.
- * Elapsed times are floats and the clocks drift, so an anchor serves for about a second. */
+/* Takes anchors. An anchor is an event that the host saw unfinished and then complete, so it lies
+ * between the two. Elapsed times are floats and the clocks drift, so an anchor serves for about a
+ * second. */
 #include "client/cuda/anchor.h"
 
 #include <errno.h>

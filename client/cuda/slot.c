@@ -1,4 +1,5 @@
-/* Each context's pool grows to its limit as it is needed; from then on a span allocates nothing. */
+/* Pools slots, and emits their records. Each context's pool grows to its limit as it is needed;
+ * from then on a span allocates nothing. */
 #include "client/cuda/slot.h"
 
 #include <pthread.h>

@@ -1,7 +1,8 @@
-/* To use an event whose exporter has destroyed it is undefined, so a sender keeps a *board*: a
- * memfd with the serial number of the ticket that each of its events now stands for. A receiver
- * reads it through /proc. The board goes with its process's descriptors, so a zombie has none, and
- * its random name tells it from whatever a reused pid has open.
+/* Exports and opens interprocess events. To use an event whose exporter has destroyed it is
+ * undefined, so a sender keeps a *board*: a memfd with the serial number of the ticket that each of
+ * its events now stands for. A receiver reads it through /proc. The board goes with its process's
+ * descriptors, so a zombie has none, and its random name tells it from whatever a reused pid has
+ * open.
  *
  * An event is used again only once it is complete. So a ticket that is no longer on the board
  * stands for finished work, and senders need no answer from receivers. */

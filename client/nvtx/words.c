@@ -1,4 +1,5 @@
-/* Both tables are chains that only grow, at the head, so readers and a fork need no lock. */
+/* Interns NVTX's texts. Both tables are chains that only grow, at the head, so readers and a fork
+ * need no lock. */
 #include "client/nvtx/words.h"
 
 #include <stdatomic.h>

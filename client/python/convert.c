@@ -12,23 +12,13 @@ static const char *const keyword_texts[PARAMETERS] = {
     "items",  "stage",           "timestamp_ns", "request_ids", "device",
 };
 
-static const char *const attribute_texts[ATTRIBUTES] = {
-    "__name__", "decorate", "device", "dtype", "item", "keys", "passes_handler", "replace", "shape",
-};
-
 static PyObject *keywords[PARAMETERS];
-PyObject *attribute_names[ATTRIBUTES];
 
 /* Each holds a reference, so that its address cannot pass to another string. */
 static struct {
     PyObject *text;
     hoptrace_name name;
 } cached_names[CACHED_NAMES];
-
-static _Thread_local struct interruption {
-    PyObject *type, *value, *traceback;
-} interruption;
-static size_t interrupted_threads;
 
 /* Which parameter a keyword is, if it is interned and shares its place with no other. */
 static unsigned char *guess_for(const PyObject *keyword)
@@ -38,20 +28,9 @@ static unsigned char *guess_for(const PyObject *keyword)
     return &guesses[(uintptr_t)keyword * UINT64_C(0x9e3779b97f4a7c15) >> (64 - GUESS_BITS)];
 }
 
-static bool intern_all(const char *const *texts, PyObject **strings, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        strings[i] = PyUnicode_InternFromString(texts[i]);
-        if (!strings[i])
-            return false;
-    }
-    return true;
-}
-
 int convert_init(void)
 {
-    if (!intern_all(keyword_texts, keywords, PARAMETERS) ||
-        !intern_all(attribute_texts, attribute_names, ATTRIBUTES))
+    if (!intern_all(keyword_texts, keywords, PARAMETERS))
         return -1;
     for (int i = 0; i < PARAMETERS; i++)
         *guess_for(keywords[i]) = (unsigned char)i;
@@ -103,58 +82,13 @@ bool convert_call(const struct signature *signature, struct call call, PyObject 
     return true;
 }
 
-bool convert_is_interrupted(void)
-{
-    return interrupted_threads && interruption.type;
-}
-
-static bool came_from_signal_handler(PyObject *traceback)
-{
-    PyObject *module = PyImport_ImportModule("hoptrace._signals");
-    PyObject *answer =
-        module ? PyObject_CallMethodOneArg(module, ATTRIBUTE(PASSES_HANDLER), traceback) : NULL;
-
-    PyErr_Clear();
-    Py_XDECREF(module);
-    Py_XDECREF(answer);
-    return answer == Py_True;
-}
-
-void convert_forgive(void)
-{
-    PyObject *type, *value, *traceback;
-
-    PyErr_Fetch(&type, &value, &traceback);
-    if (type &&
-        (!PyErr_GivenExceptionMatches(type, PyExc_Exception) ||
-         (traceback && type != PyExc_AttributeError && came_from_signal_handler(traceback))) &&
-        !convert_is_interrupted()) {
-        interruption = (struct interruption){type, value, traceback};
-        interrupted_threads++;
-        return;
-    }
-    Py_XDECREF(type);
-    Py_XDECREF(value);
-    Py_XDECREF(traceback);
-}
-
-PyObject *convert_result(PyObject *borrowed)
-{
-    if (!convert_is_interrupted())
-        return Py_NewRef(borrowed);
-    PyErr_Restore(interruption.type, interruption.value, interruption.traceback);
-    interruption.type = NULL;
-    interrupted_threads--;
-    return NULL;
-}
-
 static bool is_c_string(PyObject *text)
 {
     Py_ssize_t bytes;
     const char *at = PyUnicode_AsUTF8AndSize(text, &bytes);
 
     if (!at)
-        convert_forgive();
+        exception_forgive();
     return at && strlen(at) == (size_t)bytes;
 }
 
@@ -185,7 +119,7 @@ PyObject *convert_text(PyObject *object)
     if (text && !is_c_string(text))
         Py_SETREF(text, spell_out(text));
     if (!text)
-        convert_forgive();
+        exception_forgive();
     return text;
 }
 
@@ -221,7 +155,7 @@ bool convert_integer(PyObject *object, int64_t *value)
     if (integer)
         *value = PyLong_AsLongLongAndOverflow(integer, &overflow);
     else
-        convert_forgive();
+        exception_forgive();
     Py_XDECREF(integer);
     return !overflow && *value != INT64_MIN;
 }

@@ -4,6 +4,8 @@
 #include <Python.h>
 
 #include "client/hoptrace.h"
+#include "client/python/exception.h"
+#include "client/python/interned.h"
 
 enum parameter {
     PARAMETER_STREAM,
@@ -41,24 +43,6 @@ struct call {
     PyObject *keywords;
 };
 
-/* Interned once. Python's method cache keeps the name of each lookup, by its address, so a fresh
- * string every time would fill that cache and push the program's own entries out. */
-enum attribute {
-    ATTRIBUTE_NAME,
-    ATTRIBUTE_DECORATE,
-    ATTRIBUTE_DEVICE,
-    ATTRIBUTE_DTYPE,
-    ATTRIBUTE_ITEM,
-    ATTRIBUTE_KEYS,
-    ATTRIBUTE_PASSES_HANDLER,
-    ATTRIBUTE_REPLACE,
-    ATTRIBUTE_SHAPE,
-    ATTRIBUTES,
-};
-
-extern PyObject *attribute_names[ATTRIBUTES];
-#define ATTRIBUTE(name) attribute_names[ATTRIBUTE_##name]
-
 /* gcc clears this much with `rep stos`, which takes longer to start than the stores do. */
 static inline void clear_in_steps(void *object, size_t bytes)
 {
@@ -79,12 +63,6 @@ int convert_init(void);
 
 /* Fills `given` with borrowed references, leaving NULL for what is omitted or None. */
 bool convert_call(const struct signature *signature, struct call call, PyObject *given[PARAMETERS]);
-
-/* Clears the exception, unless it is the program's own: a signal handler can run inside any str()
- * or repr(). That is kept for convert_result to raise, as is anything that is no Exception. */
-void convert_forgive(void);
-bool convert_is_interrupted(void);
-PyObject *convert_result(PyObject *borrowed);
 
 /* str(object), with NUL and lone surrogates spelled out. A new reference, or NULL. */
 PyObject *convert_text(PyObject *object);

@@ -47,7 +47,7 @@ bool gpu_find_stream(PyObject *given, hoptrace_cuda_stream *stream)
     pair = locate ? PyObject_CallOneArg(locate, given ? given : Py_None) : NULL;
     is_found = pair && convert_stream(pair, stream);
     if (!is_found)
-        convert_forgive();
+        exception_forgive();
     Py_XDECREF(pair);
     return is_found;
 }
@@ -80,7 +80,7 @@ static PyObject *hand_off(PyObject *module, PyObject *arguments)
         memcpy(buffer.buf, &ticket, sizeof(ticket));
     }
     PyBuffer_Release(&buffer);
-    return convert_is_interrupted() ? convert_result(Py_None) : PyLong_FromLong(-call.error);
+    return exception_is_kept() ? exception_or(Py_None) : PyLong_FromLong(-call.error);
 }
 
 static PyObject *flush(PyObject *module, PyObject *argument)
@@ -114,7 +114,7 @@ static PyObject *memory(PyObject *module, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O&O", convert_stream, &stream, &stage))
         return NULL;
     hoptrace_cuda_memory_on(stream, submit_stage(stage == Py_None ? NULL : stage));
-    return convert_result(Py_None);
+    return exception_or(Py_None);
 }
 
 static void free_timer(PyObject *capsule)

@@ -32,7 +32,7 @@ static PyObject *record_mark(struct call call)
 
     start_event(&record, HOPTRACE_MARK, &signature, call, given);
     submit(&record, given, NULL, 0);
-    return convert_result(Py_None);
+    return exception_or(Py_None);
 }
 
 static PyObject *record_gauge(struct call call)
@@ -45,11 +45,11 @@ static PyObject *record_gauge(struct call call)
     if (given[PARAMETER_VALUE])
         record.value = PyFloat_AsDouble(given[PARAMETER_VALUE]);
     if (!given[PARAMETER_VALUE] || PyErr_Occurred()) {
-        convert_forgive();
+        exception_forgive();
         record.name = 0;
     }
     submit(&record, given, NULL, 0);
-    return convert_result(Py_None);
+    return exception_or(Py_None);
 }
 
 static PyObject *record_hop(enum hoptrace_kind kind, struct call call)
@@ -78,7 +78,7 @@ static PyObject *record_hop(enum hoptrace_kind kind, struct call call)
     if (!chunk || !record.name ||
         (PyIndex_Check(chunk) && convert_integer(chunk, &record.chunk_id))) {
         submit(&record, given, NULL, 0);
-        return convert_result(Py_None);
+        return exception_or(Py_None);
     }
     /* A chunk id that is no integer travels in the metadata of the mark that a hop stands for. */
     peer = convert_text(given[way->signature.positional[0]]);
@@ -86,7 +86,7 @@ static PyObject *record_hop(enum hoptrace_kind kind, struct call call)
     record.name = peer ? hoptrace_intern(way->chunk_event) : 0;
     submit(&record, given, (struct extra_key[]){{way->peer_key, peer}, {"chunk_id", chunk}}, 2);
     Py_XDECREF(peer);
-    return convert_result(Py_None);
+    return exception_or(Py_None);
 }
 
 #define RECORDING_FUNCTION(name, recording)                                            \
@@ -114,7 +114,7 @@ static PyObject *with_text(void (*function)(const char *), PyObject *object)
 
     function(text ? PyUnicode_AsUTF8(text) : NULL);
     Py_XDECREF(text);
-    return convert_result(Py_None);
+    return exception_or(Py_None);
 }
 
 static PyObject *set_stage(PyObject *module, PyObject *stage)
@@ -189,8 +189,9 @@ PyMODINIT_FUNC PyInit__core(void)
                                             .m_size = -1, .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);
 
-    if (module && (convert_init() < 0 || nesting_init(module) < 0 || span_init(module) < 0 ||
-                   scope_init(module) < 0 || gpu_init(module) < 0 || stand_in_init(module) < 0 ||
+    if (module && (interned_init() < 0 || convert_init() < 0 || nesting_init(module) < 0 ||
+                   span_init(module) < 0 || scope_init(module) < 0 || gpu_init(module) < 0 ||
+                   stand_in_init(module) < 0 ||
                    PyModule_AddStringConstant(module, "VERSION", HOPTRACE_VERSION) < 0))
         Py_CLEAR(module);
     return module;

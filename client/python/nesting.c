@@ -1,7 +1,7 @@
 /* The chain of open spans behind a context variable. */
 #include "client/python/nesting.h"
 
-#include "client/python/convert.h"
+#include "client/python/exception.h"
 
 enum {
     POOL_SIZE = 64
@@ -127,7 +127,7 @@ static void set_new_cell(struct node *node)
         nesting_release(node);
     }
     if (!token)
-        convert_forgive();
+        exception_forgive();
     Py_XDECREF(token);
     Py_XDECREF(cell);
 }

@@ -75,13 +75,13 @@ static void pack_any_text(struct pack *pack, PyObject *text, size_t limit)
     const char *at = part ? PyUnicode_AsUTF8AndSize(part, &bytes) : NULL;
 
     if (!at && part) {
-        convert_forgive();
+        exception_forgive();
         Py_SETREF(part, PyUnicode_AsEncodedString(part, "utf-8", "backslashreplace"));
         at = part ? PyBytes_AS_STRING(part) : NULL;
         bytes = part ? PyBytes_GET_SIZE(part) : 0;
     }
     if (!at) {
-        convert_forgive();
+        exception_forgive();
         pack->is_cut = true;
     }
     pack_bytes(pack, at ? at : "", (size_t)bytes, limit);
@@ -106,7 +106,7 @@ static void pack_description(struct pack *pack, PyObject *object, PyObject *text
         Py_DECREF(text);
         return;
     }
-    convert_forgive();
+    exception_forgive();
     snprintf(fallback, sizeof(fallback), "<unprintable %.80s>", Py_TYPE(object)->tp_name);
     pack_literal(pack, fallback);
 }
@@ -249,7 +249,7 @@ static PyObject *attribute(PyObject *object, PyObject *name)
     PyObject *value = PyObject_GetAttr(object, name);
 
     if (!value)
-        convert_forgive();
+        exception_forgive();
     return value;
 }
 
@@ -265,7 +265,7 @@ static bool pack_numpy_scalar(struct pack *pack, PyObject *value)
                ? PyNumber_Float(value)
                : PyObject_CallMethodNoArgs(value, ATTRIBUTE(ITEM));
     if (!item)
-        convert_forgive();
+        exception_forgive();
     is_packed = item && pack_scalar(pack, item);
     if (!is_packed)
         pack_description(pack, value, PyObject_Repr(value), room(pack));
@@ -327,7 +327,7 @@ static bool pack_tensor(struct pack *pack, PyObject *value)
 
     if (shape) {
         Py_SETREF(shape, PyObject_Length(shape) >= 0 ? PySequence_Tuple(shape) : NULL);
-        convert_forgive();
+        exception_forgive();
     }
     /* A nested tensor has no shape. */
     is_tensor = shape || (dtype && inherits_from(value, "Tensor"));
@@ -375,11 +375,11 @@ PyObject *metadata_as_dict(PyObject *metadata)
     PyObject *keys = dict ? attribute(metadata, ATTRIBUTE(KEYS)) : NULL;
 
     if (dict && (!keys || PyDict_Merge(dict, metadata, true) < 0)) {
-        convert_forgive();
+        exception_forgive();
         PyDict_Clear(dict);
         PyDict_SetItemString(dict, "value", metadata);
     }
-    convert_forgive();
+    exception_forgive();
     Py_XDECREF(keys);
     return dict;
 }

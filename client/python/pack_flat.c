@@ -1,4 +1,5 @@
-/* No Python code can run here and nothing is cut, so it needs no references and no limits. */
+/* Packs flat metadata. No Python code can run here and nothing is cut, so it needs no references
+ * and no limits. */
 #include "client/python/pack_flat.h"
 
 #include <msgpack.h>

@@ -29,9 +29,9 @@ static PyObject *enter(PyObject *self, PyObject *unused)
 
     (void)unused;
     if (!token || PyList_Append(scope->tokens, token) < 0)
-        convert_forgive();
+        exception_forgive();
     Py_XDECREF(token);
-    return convert_result(Py_None);
+    return exception_or(Py_None);
 }
 
 /* A token resets only the context that made it, which picks this one's out of the list. */
@@ -46,12 +46,12 @@ static PyObject *leave(PyObject *self, PyObject *const *arguments, Py_ssize_t co
 
         if (is_ours)
             PySequence_DelItem(scope->tokens, PySequence_Index(scope->tokens, token));
-        convert_forgive();
+        exception_forgive();
         Py_XDECREF(token);
         if (is_ours)
             break;
     }
-    return convert_result(Py_None);
+    return exception_or(Py_None);
 }
 
 static PyMethodDef methods[] = {
@@ -93,7 +93,7 @@ static PyObject *new_scope(struct scoped *scoped, PyObject *value)
     scope->variable = scoped->variable;
     scope->value = value;
     scope->tokens = PyList_New(0);
-    result = scope->tokens ? convert_result((PyObject *)scope) : NULL;
+    result = scope->tokens ? exception_or((PyObject *)scope) : NULL;
     Py_DECREF(scope);
     return result;
 }

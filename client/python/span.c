@@ -1,4 +1,5 @@
-/* A span object only holds its arguments; they are converted on entry, and only while recording. */
+/* The span type. A span object only holds its arguments; they are converted on entry, and only
+ * while recording. */
 #include "client/python/span.h"
 
 #include "client/python/fast_method.h"
@@ -140,7 +141,7 @@ static inline PyObject *make(bool is_on_gpu, PyObject *const *values, Py_ssize_t
         Py_SETREF(*ids, batch_of(*ids));
         span->is_malformed |= !*ids;
     }
-    result = convert_result((PyObject *)span);
+    result = exception_or((PyObject *)span);
     Py_DECREF(span);
     return result;
 }
@@ -236,7 +237,7 @@ static void end(struct span *span, PyObject *exception_type)
     extra_count = take_items(&call.record, items, extras);
     if (is_failure(exception_type)) {
         exception = PyObject_GetAttr(exception_type, ATTRIBUTE(NAME));
-        convert_forgive();
+        exception_forgive();
         extras[extra_count++] = (struct extra_key){"exception", exception ? exception : Py_None};
     }
     submit_with_metadata(&call.record, metadata, extras, extra_count);
@@ -262,10 +263,10 @@ static PyObject *enter(PyObject *self, PyObject *const *arguments, Py_ssize_t co
         span->open = node;
     }
     /* An exception from here means that there will be no __exit__. */
-    if (node && convert_is_interrupted())
+    if (node && exception_is_kept())
         end(span, Py_None);
-    span->unrecorded_entries += !node && !convert_is_interrupted();
-    return convert_result(self);
+    span->unrecorded_entries += !node && !exception_is_kept();
+    return exception_or(self);
 }
 
 static PyObject *leave(PyObject *self, PyObject *const *arguments, Py_ssize_t count)
@@ -280,7 +281,7 @@ static PyObject *leave(PyObject *self, PyObject *const *arguments, Py_ssize_t co
         put_own_entry_first(span);
     if (span->open)
         end(span, count ? arguments[0] : Py_None);
-    return convert_result(Py_None);
+    return exception_or(Py_None);
 }
 
 static PyObject *set(PyObject *self, PyObject *const *values, Py_ssize_t count, PyObject *keywords)
@@ -301,13 +302,13 @@ static PyObject *set(PyObject *self, PyObject *const *values, Py_ssize_t count, 
         PyObject *late = Py_NewRef(span->late_metadata);
 
         PyDict_Update(late, metadata);
-        convert_forgive();
+        exception_forgive();
         Py_DECREF(late);
         Py_DECREF(metadata);
     } else if (metadata) {
         span->late_metadata = metadata;
     }
-    return convert_result(Py_None);
+    return exception_or(Py_None);
 }
 
 static PyObject *copy(PyObject *self, PyObject *default_name)
@@ -389,5 +390,5 @@ PyObject *span_add(PyObject *module, PyObject *const *values, Py_ssize_t count, 
         record.parent = parent->span;
     nesting_release(parent);
     submit(&record, given, &extra, take_items(&record, given[PARAMETER_ITEMS], &extra));
-    return convert_result(Py_None);
+    return exception_or(Py_None);
 }

@@ -51,7 +51,7 @@ static bool is_active_run(PyObject *expected)
     int is_same = active ? PyObject_RichCompareBool(expected, active, Py_EQ) : is_blank(expected);
 
     if (is_same < 0)
-        convert_forgive();
+        exception_forgive();
     Py_XDECREF(active);
     return is_same > 0;
 }
@@ -67,7 +67,7 @@ static PyObject *record_event(struct call call)
 
     start_record(&record, HOPTRACE_MARK);
     if (given[PARAMETER_EXPECTED_RUN_ID] && !is_active_run(given[PARAMETER_EXPECTED_RUN_ID]))
-        return convert_result(Py_None);
+        return exception_or(Py_None);
     if (is_sound && given[PARAMETER_TIMESTAMP_NS]) {
         record.flags = HOPTRACE_HAS_TIME;
         is_sound = convert_integer(given[PARAMETER_TIMESTAMP_NS], &record.timestamp_ns);
@@ -78,7 +78,7 @@ static PyObject *record_event(struct call call)
         given[PARAMETER_STAGE] = stage = default_stage();
     submit(&record, given, NULL, 0);
     Py_XDECREF(stage);
-    return convert_result(Py_None);
+    return exception_or(Py_None);
 }
 
 static PyObject *emit(PyObject *module, PyObject *const *values, Py_ssize_t count,

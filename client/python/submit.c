@@ -1,4 +1,5 @@
-/* Everything that can run Python code happens before the ring is touched. */
+/* Completes and emits records. Everything that can run Python code happens before the ring is
+ * touched. */
 #include "client/python/submit.h"
 
 #include "client/python/gpu.h"
@@ -37,7 +38,7 @@ PyObject *batch_of(PyObject *request_ids)
         PyUnicode_Check(request_ids) ? PyTuple_Pack(1, request_ids) : PySequence_Tuple(request_ids);
 
     if (!batch)
-        convert_forgive();
+        exception_forgive();
     return batch;
 }
 
@@ -58,7 +59,7 @@ static void submit_batch(struct hoptrace_record *record, PyObject *const given[P
         PyTuple_SET_ITEM(texts, i, text);
         ids[i] = text && text != Py_None ? PyUnicode_AsUTF8(text) : NULL;
     }
-    convert_forgive();
+    exception_forgive();
     record->request_ids = ids;
     record->n_request_ids = (size_t)count;
     if (is_whole)
