@@ -172,8 +172,12 @@ static int drain_once(struct collector *collector, int64_t now_ns)
     guard_terms(collector);
     if (drain->written.offset != before.offset || drain->written.segment != before.segment)
         collector->active_ns = now_ns;
-    loader_announce(collector->loader, drain->written,
-                    !error && !drain->is_at_limit && drain->fullest_percent >= FILLING_PERCENT);
+    loader_announce(
+        collector->loader, drain->written,
+        (struct drain_state){.rings_are_filling = !error && !drain->is_at_limit &&
+                                                  drain->fullest_percent >= FILLING_PERCENT,
+                             .spool_has_room = !error && atomic_load(&drain->spool->bytes) <
+                                                             drain->limit_bytes / 2});
     return error;
 }
 

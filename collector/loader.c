@@ -33,6 +33,7 @@ struct loader {
     bool stopping;
     _Atomic int64_t yield_until_ns;
     _Atomic unsigned blind_spots;
+    _Atomic bool spool_has_room;
     _Atomic bool is_stuck;
 
     /* The rest belongs to the thread, and after it has stopped to loader_finish. */
@@ -247,12 +248,19 @@ static int64_t commit_interval_ns(const struct loader *loader, int64_t usual_ns)
     return loader->options.spool->filesystem.shared_kind ? SHARED_COMMIT_NS : usual_ns;
 }
 
-/* A segment that has been left behind is committed at once, since the drain may need its room; and
- * a transaction is kept in proportion to the log. */
+/* Each commit rewrites the pages that are being filled, so it waits unless the drain may soon need
+ * the room of the segments that have been left behind. */
+static bool should_free_segments(const struct loader *loader)
+{
+    return loader->recording.loaded.segment > loader->kept_segment &&
+           !atomic_load(&loader->spool_has_room);
+}
+
+/* A transaction is kept in proportion to the log. */
 static bool must_commit_midway(const struct loader *loader)
 {
     return !is_before(loader->next, loader->recording.loaded) &&
-           (loader->recording.loaded.segment > loader->kept_segment ||
+           (should_free_segments(loader) ||
             loader->uncommitted_bytes >= writer_journal(loader->writer)->limit_bytes / 2 ||
             ht_clock_ns(CLOCK_MONOTONIC) - loader->committed_ns >=
                 commit_interval_ns(loader, BACKLOG_COMMIT_NS));
@@ -395,9 +403,10 @@ int loader_start(struct loader **result, const struct loader_options *options)
     return 0;
 }
 
-void loader_announce(struct loader *loader, struct spool_position written, bool rings_are_filling)
+void loader_announce(struct loader *loader, struct spool_position written, struct drain_state drain)
 {
-    if (rings_are_filling)
+    atomic_store(&loader->spool_has_room, drain.spool_has_room);
+    if (drain.rings_are_filling)
         atomic_store(&loader->yield_until_ns, ht_clock_ns(CLOCK_MONOTONIC) + 4 * YIELD_NS);
     pthread_mutex_lock(&loader->mutex);
     if (is_before(loader->written, written)) {

@@ -18,12 +18,19 @@ struct loader_options {
     notice_handler *notice;
 };
 
+/* The loader makes way for the drain while rings fill, and frees the spool early if it is short. */
+struct drain_state {
+    bool rings_are_filling;
+    bool spool_has_room;
+};
+
 struct loader;
 
 int loader_start(struct loader **result, const struct loader_options *options);
 
 /* Says how far the spool is whole. While rings are filling, the loader leaves the drain the CPU. */
-void loader_announce(struct loader *loader, struct spool_position written, bool rings_are_filling);
+void loader_announce(struct loader *loader, struct spool_position written,
+                     struct drain_state drain);
 
 /* Whether it is waiting for something that may never come, such as a lock or disk space. */
 bool loader_is_stuck(const struct loader *loader);

@@ -15,9 +15,6 @@ enum {
     APPLICATION_ID = 0x686f7074,
     FORMAT = 1,
     CHECKED_MAX_BYTES = 128 << 20,
-    /* With ten columns this is within the 999 parameters that SQLite before 3.32 allows. */
-    BULK_ROWS = 96,
-    BULK_REST_ROWS = 8,
 };
 
 int database_fail(struct database *database)
@@ -45,68 +42,63 @@ int database_fail(struct database *database)
 
 int database_fail_damaged(struct database *database, const char *what)
 {
-    if (!database->error)
+    if (!database_wait(database))
         database->error = fail(EBADMSG, "%s: the trace is damaged: %s", database->path, what);
     return database->error;
 }
 
 int database_script(struct database *database, const char *sql)
 {
-    if (!database->error && sqlite3_exec(database->connection, sql, NULL, NULL, NULL) != SQLITE_OK)
+    if (!database_wait(database) &&
+        sqlite3_exec(database->connection, sql, NULL, NULL, NULL) != SQLITE_OK)
         database_fail(database);
     return database->error;
 }
 
-static void add_row_lists(struct buffer *sql, size_t rows, int columns)
+static sqlite3_stmt *prepared(struct database *database, const char *sql)
 {
-    for (size_t row = 0; row < rows; row++) {
-        buffer_add(sql, row ? TEXT(",(?") : TEXT("(?"));
-        buffer_add_repeated(sql, TEXT(",?"), (size_t)columns - 1);
-        buffer_add_byte(sql, ')');
-    }
-}
-
-static sqlite3_stmt *prepared(struct database *database, const char *sql, size_t rows, int columns)
-{
-    CLEANUP(buffer_free) struct buffer whole = {0};
     sqlite3_stmt *statement;
 
-    if (database->error)
+    if (database_wait(database))
         return NULL;
     for (size_t i = database->statements.count; i-- > 0;) {
-        if (database->statements.at[i].sql == sql && database->statements.at[i].rows == rows) {
+        if (database->statements.at[i].sql == sql) {
             sqlite3_reset(database->statements.at[i].statement);
             return database->statements.at[i].statement;
         }
     }
-    buffer_add(&whole, text_of(sql));
-    add_row_lists(&whole, rows, columns);
-    if (sqlite3_prepare_v3(database->connection, buffer_string(&whole), -1,
-                           SQLITE_PREPARE_PERSISTENT, &statement, NULL) != SQLITE_OK) {
+    if (sqlite3_prepare_v3(database->connection, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement,
+                           NULL) != SQLITE_OK) {
         database_fail(database);
         return NULL;
     }
-    *array_push(&database->statements) = (struct database_statement){sql, rows, statement};
+    *array_push(&database->statements) = (struct database_statement){sql, statement};
     return statement;
+}
+
+static void bind(sqlite3_stmt *statement, int index, struct parameter value)
+{
+    if (value.text.at)
+        sqlite3_bind_text(statement, index, value.text.at, (int)value.text.bytes, SQLITE_STATIC);
+    else if (value.integer != HT_NO_VALUE)
+        sqlite3_bind_int64(statement, index, value.integer);
+    else
+        sqlite3_bind_null(statement, index);
 }
 
 sqlite3_stmt *database_query(struct database *database, const char *sql,
                              const struct parameter *parameters, size_t count)
 {
-    sqlite3_stmt *statement = prepared(database, sql, 0, 0);
+    sqlite3_stmt *statement = prepared(database, sql);
 
-    for (size_t i = 0; statement && i < count; i++) {
-        if (parameters[i].text.at)
-            bind_text(statement, (int)i + 1, parameters[i].text);
-        else
-            bind_integer(statement, (int)i + 1, parameters[i].integer);
-    }
+    for (size_t i = 0; statement && i < count; i++)
+        bind(statement, (int)i + 1, parameters[i]);
     return statement;
 }
 
 bool database_step(struct database *database, sqlite3_stmt *statement)
 {
-    int result = statement && !database->error ? sqlite3_step(statement) : SQLITE_DONE;
+    int result = !database_wait(database) && statement ? sqlite3_step(statement) : SQLITE_DONE;
 
     if (result == SQLITE_ROW)
         return true;
@@ -134,31 +126,6 @@ int64_t database_insert(struct database *database, const char *sql,
 {
     database_run(database, sql, parameters, count);
     return database->error ? 0 : sqlite3_last_insert_rowid(database->connection);
-}
-
-size_t database_insert_rows(struct database *database, const struct bulk_insert *insert,
-                            size_t first, size_t end, const void *context)
-{
-    while (first < end) {
-        size_t rows = end - first >= BULK_ROWS        ? BULK_ROWS
-                      : end - first >= BULK_REST_ROWS ? BULK_REST_ROWS
-                                                      : 1;
-        sqlite3_stmt *statement = prepared(database, insert->sql, rows, insert->columns);
-        int result;
-
-        if (!statement)
-            return end;
-        for (size_t i = 0; i < rows; i++)
-            insert->bind(statement, (int)i * insert->columns + 1, first + i, context);
-        result = sqlite3_step(statement);
-        if (result != SQLITE_DONE && !(result == SQLITE_CONSTRAINT && insert->may_conflict))
-            database_fail(database);
-        sqlite3_reset(statement);
-        if (result == SQLITE_CONSTRAINT && !database->error)
-            return first + (size_t)sqlite3_changes(database->connection);
-        first += rows;
-    }
-    return end;
 }
 
 static int create_trace(struct database *database)

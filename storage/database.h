@@ -5,6 +5,7 @@
 
 #include "proto/record.h"
 #include "storage/filesystem.h"
+#include "storage/job.h"
 #include "storage/text.h"
 
 enum {
@@ -20,7 +21,6 @@ enum database_mode {
 
 struct database_statement {
     const char *sql;
-    size_t rows;
     sqlite3_stmt *statement;
 };
 
@@ -31,7 +31,22 @@ struct database {
     int error;
     ARRAY(struct database_statement) statements;
     struct group *group; /* the request iterator's, once it has run */
+
+    /* While this runs, all of the above is its own. Running a statement waits for it. */
+    struct job job;
 };
+
+static inline int database_wait(struct database *database)
+{
+    job_wait(&database->job);
+    return database->error;
+}
+
+/* Does not wait, and so learns of the job's failure only later. */
+static inline int database_known_error(const struct database *database)
+{
+    return database->job.is_running ? 0 : database->error;
+}
 
 struct parameter {
     int64_t integer;
@@ -79,36 +94,6 @@ int64_t database_run(struct database *database, const char *sql, const struct pa
 /* Runs an INSERT and returns the new row's id. */
 int64_t database_insert(struct database *database, const char *sql,
                         const struct parameter *parameters, size_t count);
-
-/* Binds row number `row` to the parameters from `first` on. */
-typedef void row_binder(sqlite3_stmt *statement, int first, size_t row, const void *context);
-
-struct bulk_insert {
-    const char *sql; /* ends in VALUES */
-    int columns;
-    row_binder *bind;
-    bool may_conflict; /* a broken constraint stops the insertion, and is no failure */
-};
-
-/* Inserts rows [first, end), many to a statement, and returns the one it stopped at. */
-size_t database_insert_rows(struct database *database, const struct bulk_insert *insert,
-                            size_t first, size_t end, const void *context);
-
-static inline void bind_integer(sqlite3_stmt *statement, int index, int64_t value)
-{
-    if (value == HT_NO_VALUE)
-        sqlite3_bind_null(statement, index);
-    else
-        sqlite3_bind_int64(statement, index, value);
-}
-
-static inline void bind_text(sqlite3_stmt *statement, int index, struct text text)
-{
-    if (text.at)
-        sqlite3_bind_text(statement, index, text.at, (int)text.bytes, SQLITE_STATIC);
-    else
-        sqlite3_bind_null(statement, index);
-}
 
 static inline int64_t value_integer(sqlite3_value *value)
 {

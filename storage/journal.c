@@ -2,6 +2,8 @@
 #include "storage/journal.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include "proto/clock.h"
 #include "storage/failure.h"
@@ -16,6 +18,17 @@ void journal_checkpoint(struct journal *journal)
 {
     sqlite3_wal_checkpoint_v2(journal->database->connection, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL,
                               NULL);
+}
+
+/* Closing a file drops the process's locks on it, but SQLite takes none on this one. */
+void journal_hasten(const struct journal *journal)
+{
+    int fd = journal->log_path ? open(journal->log_path, O_RDONLY | O_CLOEXEC) : -1;
+
+    if (fd < 0)
+        return;
+    sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    close(fd);
 }
 
 /* Stands in for SQLite's own checkpoints, since only this hook learns the log's length. */
@@ -36,6 +49,7 @@ int journal_begin(struct journal *journal, struct database *database)
     *journal = (struct journal){.database = database};
     if (database->filesystem.shared_kind)
         return database_script(database, SQL_ENTER_ROLLBACK);
+    journal->log_path = sqlite3_filename_wal(sqlite3_db_filename(database->connection, "main"));
     sqlite3_wal_hook(database->connection, after_commit, journal);
     return database_script(database, SQL_ENTER_WAL);
 }

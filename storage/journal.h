@@ -6,6 +6,7 @@
 
 struct journal {
     struct database *database;
+    const char *log_path; /* NULL without a log */
     int64_t limit_bytes;
     int64_t log_bytes; /* after the last commit */
 };
@@ -17,6 +18,10 @@ void journal_free(struct journal *journal);
 
 /* Moves what it can of the log into the main file, after which those rows survive a power cut. */
 void journal_checkpoint(struct journal *journal);
+
+/* Starts writing the log to disk, so that the next checkpoint waits less. It does not use the
+ * connection, which may be busy. */
+void journal_hasten(const struct journal *journal);
 
 /* The log is reused only once no reader needs it, so one that never finishes makes it grow. */
 static inline bool journal_is_full(const struct journal *journal)

@@ -9,12 +9,12 @@ storage_needs = [proto, found['sqlite'], maths]
 storage = declare_dependency(
     link_with: static_library(
         'storage', sql_header,
-        'array.c', 'backlog.c', 'catalog.c', 'chunk.c', 'clocks.c', 'copy_rows.c', 'cursor.c',
-        'database.c', 'dictionary.c', 'expiry.c', 'failure.c', 'feed.c', 'filesystem.c',
-        'holdings.c', 'hop_events.c', 'id_pool.c', 'journal.c', 'json.c', 'json_scan.c', 'order.c',
-        'pairing.c', 'query.c', 'requests.c', 'scan.c', 'settler.c', 'shapes.c', 'sorting.c', 'spill.c',
-        'spool.c',
-        'spool_lock.c', 'statistics.c', 'text.c', 'trace.c', 'trace_copy.c', 'writer.c',
+        'array.c', 'backlog.c', 'bulk.c', 'catalog.c', 'chunk.c', 'clocks.c', 'copy_rows.c',
+        'cursor.c', 'database.c', 'dictionary.c', 'expiry.c', 'failure.c', 'feed.c', 'filesystem.c',
+        'holdings.c', 'hop_events.c', 'id_pool.c', 'inserter.c', 'inserter_spans.c', 'job.c',
+        'journal.c', 'json.c', 'json_scan.c', 'order.c', 'pairing.c', 'query.c', 'request_filter.c',
+        'request_ids.c', 'requests.c', 'scan.c', 'settler.c', 'shapes.c', 'sorting.c', 'spill.c',
+        'spool.c', 'spool_lock.c', 'statistics.c', 'text.c', 'trace.c', 'trace_copy.c', 'writer.c',
         'writer_entries.c', 'writer_origins.c',
         implicit_include_directories: false,
         dependencies: storage_needs),

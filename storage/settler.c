@@ -2,6 +2,7 @@
 #include "storage/settler.h"
 
 #include "proto/clock.h"
+#include "storage/bulk.h"
 #include "storage/pairing.h"
 #include "storage/sql.h"
 
@@ -139,37 +140,37 @@ int64_t settler_next_due_ns(const struct settler *settler)
     return settler->next_due_ns;
 }
 
-static void bind_occurrence(sqlite3_stmt *statement, int first, size_t row, const void *context)
+static void fill_occurrence(union bulk_cell *cells, size_t row, const void *context)
 {
     const struct occurrence_row *occurrence =
         &((const struct settler *)context)->occurrences.at[row];
 
-    sqlite3_bind_int64(statement, first, occurrence->request);
-    sqlite3_bind_int64(statement, first + 1, occurrence->number);
-    sqlite3_bind_int64(statement, first + 2, occurrence->start_ns);
-    sqlite3_bind_int64(statement, first + 3, occurrence->duration_ns);
-    sqlite3_bind_int64(statement, first + 4, occurrence->whole);
+    cells[0].integer = occurrence->request;
+    cells[1].integer = occurrence->number;
+    cells[2].integer = occurrence->start_ns;
+    cells[3].integer = occurrence->duration_ns;
+    cells[4].integer = occurrence->whole;
 }
 
-static void bind_pairing(sqlite3_stmt *statement, int first, size_t row, const void *context)
+static void fill_pairing(union bulk_cell *cells, size_t row, const void *context)
 {
     const struct settler *settler = context;
     const struct pairing_row *pairing = &settler->pairings.at[row];
 
-    sqlite3_bind_int64(statement, first, pairing->request);
-    sqlite3_bind_int64(statement, first + 1, pairing->base);
-    bind_text(statement, first + 2, buffer_slice(&settler->lists, pairing->intervals));
-    bind_text(statement, first + 3, buffer_slice(&settler->lists, pairing->hops));
+    cells[0].integer = pairing->request;
+    cells[1].integer = pairing->base;
+    cells[2].text = buffer_slice(&settler->lists, pairing->intervals);
+    cells[3].text = buffer_slice(&settler->lists, pairing->hops);
 }
 
 static int write_staged(struct settler *settler)
 {
-    static const struct bulk_insert occurrences = {SQL_REPLACE_OCCURRENCES, 5, bind_occurrence,
-                                                   false};
-    static const struct bulk_insert pairings = {SQL_REPLACE_PAIRINGS, 4, bind_pairing, false};
+    static const struct bulk_insert occurrences = {SQL_REPLACE_OCCURRENCES, "iiiii",
+                                                   fill_occurrence, false};
+    static const struct bulk_insert pairings = {SQL_REPLACE_PAIRINGS, "iitt", fill_pairing, false};
 
-    database_insert_rows(settler->database, &occurrences, 0, settler->occurrences.count, settler);
-    database_insert_rows(settler->database, &pairings, 0, settler->pairings.count, settler);
+    bulk_insert(settler->database, &occurrences, 0, settler->occurrences.count, settler);
+    bulk_insert(settler->database, &pairings, 0, settler->pairings.count, settler);
     settler->occurrences.count = settler->pairings.count = settler->lists.count = 0;
     return settler->database->error;
 }
@@ -181,13 +182,17 @@ static struct slice list_pairs(struct buffer *lists, const struct pair_list *pai
 
     for (size_t i = 0; i < pairs->count; i++) {
         const struct pair *pair = &pairs->at[i];
+        char *at;
 
         if (!pair->first || !pair->second)
             continue;
-        buffer_add(lists, lists->count == start ? TEXT("{\"") : TEXT(",\""));
-        buffer_add_integer(lists, pair->first->id - base);
-        buffer_add(lists, TEXT("\":"));
-        buffer_add_integer(lists, pair->second->id - base);
+        at = buffer_room(lists, 2 * INTEGER_MAX_BYTES + 4);
+        *at++ = lists->count == start ? '{' : ',';
+        *at++ = '"';
+        at = text_put_integer(at, pair->first->id - base);
+        *at++ = '"';
+        *at++ = ':';
+        lists->count = (size_t)(text_put_integer(at, pair->second->id - base) - lists->at);
     }
     if (lists->count > start)
         buffer_add_byte(lists, '}');

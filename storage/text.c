@@ -101,19 +101,26 @@ struct text text_sanitize(struct text text, struct buffer *scratch)
     return buffer_text(scratch);
 }
 
-void buffer_add_integer(struct buffer *buffer, int64_t value)
+char *text_put_integer(char *at, int64_t value)
 {
     uint64_t magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value;
-    char digits[20];
-    size_t start = sizeof(digits);
+    char *end;
 
-    do {
-        digits[--start] = (char)('0' + magnitude % 10);
-        magnitude /= 10;
-    } while (magnitude);
     if (value < 0)
-        digits[--start] = '-';
-    buffer_add(buffer, (struct text){digits + start, sizeof(digits) - start});
+        *at++ = '-';
+    end = at + 1;
+    for (uint64_t bound = 10; magnitude >= bound; bound *= 10)
+        end++;
+    for (char *digit = end; digit > at; magnitude /= 10)
+        *--digit = (char)('0' + magnitude % 10);
+    return end;
+}
+
+void buffer_add_integer(struct buffer *buffer, int64_t value)
+{
+    char *end = text_put_integer(buffer_room(buffer, INTEGER_MAX_BYTES), value);
+
+    buffer->count = (size_t)(end - buffer->at);
 }
 
 void buffer_add_repeated(struct buffer *buffer, struct text text, size_t times)

@@ -48,6 +48,13 @@ char *text_copy(struct text text);
 /* True for an optional minus and decimal digits that fit 64 bits. */
 bool text_to_integer(struct text text, int64_t *value);
 
+enum {
+    INTEGER_MAX_BYTES = 20
+};
+
+/* Writes it in decimal, with no NUL, and returns the end. */
+char *text_put_integer(char *at, int64_t value);
+
 /* Length of the valid UTF-8 character at the start, or 0. */
 size_t text_character(struct text text, uint32_t *code_point);
 

@@ -7,14 +7,77 @@
 #define LOG_LIMIT_MIN_BYTES (INT64_C(2) << 20)
 #define LOG_LIMIT_MAX_BYTES (INT64_C(256) << 20)
 
+static void read_highest_ids(struct writer *writer)
+{
+    sqlite3_stmt *row = database_query(writer->database, SQL_HIGHEST_IDS, NO_PARAMETERS);
+
+    while (database_step(writer->database, row)) {
+        writer->inserter.last_event = column_integer(row, 0);
+        writer->inserter.last_span = column_integer(row, 1);
+        writer->inserter.last_gauge = column_integer(row, 2);
+        writer->chunk.last_request = column_integer(row, 3);
+        writer->chunk.id = column_integer(row, 4) + !writer->chunk.row_count;
+        writer->inserter.has_early_ends = column_integer(row, 5);
+    }
+}
+
 struct database *writer_transaction(struct writer *writer)
 {
+    database_wait(writer->database);
     if (!writer->in_transaction) {
         writer->in_transaction = true;
         database_script(writer->database, SQL_BEGIN_WRITING);
-        chunk_synchronize(&writer->chunk);
+        read_highest_ids(writer);
     }
     return writer->database;
+}
+
+/* As the database's job, it may use only the sealed rows, the inserter and the settler. */
+static int store_sealed(void *context)
+{
+    struct writer *writer = context;
+
+    inserter_run(&writer->inserter, &writer->chunk.sealed);
+    if (writer->mode == WRITER_LIVE) {
+        int64_t now_ns = ht_clock_ns(CLOCK_MONOTONIC);
+
+        settler_touch(writer->settler, &writer->inserter.touched, writer->chunk.sealed.chunk,
+                      now_ns);
+        settler_settle_quiet(writer->settler, now_ns, NULL);
+    }
+    return writer->database->error;
+}
+
+static void seal(struct writer *writer)
+{
+    chunk_prepare(&writer->chunk);
+    if (request_ids_resolve(&writer->requests, &writer->chunk)) {
+        for (size_t i = 0; i < writer->tallied.count; i++) {
+            struct tally *tally = &writer->tallies.at[writer->tallied.at[i]];
+
+            tally->last.request = request_ids_correct(&writer->requests, tally->last.request);
+        }
+    }
+    chunk_seal(&writer->chunk);
+    settler_learn(writer->settler, writer->shapes.pool.fresh, writer->thread_ids.fresh);
+    writer->shapes.pool.fresh = writer->thread_ids.fresh = (struct id_range){0};
+}
+
+void writer_flush(struct writer *writer)
+{
+    writer_transaction(writer);
+    seal(writer);
+    store_sealed(writer);
+    request_ids_remember(&writer->requests, &writer->chunk);
+}
+
+void writer_start_flush(struct writer *writer)
+{
+    seal(writer);
+    if (!writer->database->error)
+        job_start(&writer->database->job, store_sealed, writer);
+    journal_hasten(&writer->journal);
+    request_ids_remember(&writer->requests, &writer->chunk);
 }
 
 static int commit(struct writer *writer)
@@ -46,12 +109,13 @@ int writer_open(struct writer **result, const char *path, enum writer_mode mode)
     writer = allocate_zeroed(sizeof(*writer));
     writer->database = database;
     writer->mode = mode;
-    writer->settler =
-        settler_new(database, &writer->chunk.recent, mode == WRITER_LIVE ? HT_LIVE_PAIRED_MAX : 0);
+    inserter_init(&writer->inserter, database);
+    writer->settler = settler_new(database, &writer->inserter.recent,
+                                  mode == WRITER_LIVE ? HT_LIVE_PAIRED_MAX : 0);
     expiry_init(&writer->expiry, database, (struct retention){0});
     if (mode == WRITER_LIVE) {
         journal_begin(&writer->journal, database);
-        writer->chunk.recent.at = allocate_zeroed(RECENT_EVENTS * sizeof(struct recent_event));
+        writer->inserter.recent.at = allocate_zeroed(RECENT_EVENTS * sizeof(struct recent_event));
     }
     chunk_init(&writer->chunk, database, &writer->shapes.pool, &writer->thread_ids);
     load_dictionaries(writer);
@@ -68,7 +132,8 @@ struct database *writer_release(struct writer *writer)
 {
     struct database *database = writer->database;
 
-    sqlite3_create_function(database->connection, "merged", 2, SQLITE_UTF8, NULL, NULL, NULL, NULL);
+    database_wait(database);
+    inserter_free(&writer->inserter);
     journal_free(&writer->journal);
     expiry_free(&writer->expiry);
     shapes_free(&writer->shapes);
@@ -78,10 +143,9 @@ struct database *writer_release(struct writer *writer)
     id_pool_free(&writer->process_ids);
     holdings_free(&writer->holdings);
     array_free(&writer->recordings);
-    array_free(&writer->runs);
     array_free(&writer->tallies);
     array_free(&writer->tallied);
-    dictionary_free(&writer->requests);
+    request_ids_free(&writer->requests);
     dictionary_free(&writer->threads);
     free(writer);
     return database;
@@ -151,8 +215,8 @@ static void expire(struct writer *writer)
         (struct commit_outcome){outcome.has_swept, writer->expiry.is_behind, outcome.is_for_disk};
     if (!outcome.has_expired)
         return;
-    writer_forget_requests(writer);
-    chunk_note_touched(&writer->chunk, &cut);
+    request_ids_forget(&writer->requests);
+    inserter_note_touched(&writer->inserter, writer->chunk.id, &cut);
     /* As if long ago: there is nothing to wait for. */
     settler_touch(writer->settler, &cut, writer->chunk.id, 0);
 }
@@ -176,9 +240,11 @@ int writer_commit(struct writer *writer, const struct recording *recording)
 
 int64_t writer_next_due_ns(const struct writer *writer)
 {
-    int64_t settling_ns = settler_next_due_ns(writer->settler);
     int64_t expiry_ns = writer->expiry.due_ns;
+    int64_t settling_ns;
 
+    database_wait(writer->database);
+    settling_ns = settler_next_due_ns(writer->settler);
     if (writer->expiry.is_behind)
         return 0;
     if (expiry_ns != INT64_MAX)

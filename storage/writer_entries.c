@@ -8,8 +8,6 @@
 #include "storage/writer_state.h"
 
 enum {
-    CACHED_REQUESTS_MAX = 1 << 18,
-    CACHED_REQUESTS_MAX_BYTES = 16 << 20,
     CACHED_THREADS_MAX = 1 << 16,
 };
 
@@ -17,14 +15,6 @@ void writer_forget_threads(struct writer *writer)
 {
     dictionary_clear(&writer->threads);
     writer->last_process = 0;
-}
-
-void writer_forget_requests(struct writer *writer)
-{
-    dictionary_clear(&writer->requests);
-    writer->last_request = 0;
-    for (size_t i = 0; i < writer->runs.count; i++)
-        writer->runs.at[i].all_cached = false;
 }
 
 static uint32_t thread_id(struct writer *writer, const struct entry *entry)
@@ -48,52 +38,11 @@ static uint32_t thread_id(struct writer *writer, const struct entry *entry)
     return writer->last_thread = (uint32_t)*id;
 }
 
-static int64_t request_id(struct writer *writer, uint32_t run, struct text name)
-{
-    struct dictionary *cache = &writer->requests;
-    struct chunk *chunk = &writer->chunk;
-    int64_t *id;
-
-    if (!writer->last_request || cache->entries.at[writer->last_request - 1].tag != run ||
-        !text_equals(dictionary_text(cache, writer->last_request), name))
-        writer->last_request = dictionary_add(cache, run, name);
-    id = dictionary_value(cache, writer->last_request);
-    if (!*id && !writer->runs.at[run].all_cached)
-        *id = database_run(writer->database, SQL_FIND_REQUEST,
-                           PARAMETERS(STRING(name.bytes ? name : NO_TEXT), INTEGER(run)));
-    if (!*id) {
-        *array_push(&chunk->requests) =
-            (struct staged_request){run, buffer_keep(&chunk->texts, name)};
-        *id = ++chunk->last_request;
-    }
-    return *id;
-}
-
-void writer_flush(struct writer *writer)
-{
-    int64_t chunk_id;
-
-    writer_transaction(writer);
-    chunk_id = writer->chunk.id;
-    chunk_flush(&writer->chunk);
-    settler_learn(writer->settler, writer->shapes.pool.fresh, writer->thread_ids.fresh);
-    writer->shapes.pool.fresh = writer->thread_ids.fresh = (struct id_range){0};
-    if (writer->mode == WRITER_LIVE) {
-        int64_t now_ns = ht_clock_ns(CLOCK_MONOTONIC);
-
-        settler_touch(writer->settler, &writer->chunk.touched, chunk_id, now_ns);
-        settler_settle_quiet(writer->settler, now_ns, NULL);
-    }
-    if (writer->requests.entries.count >= CACHED_REQUESTS_MAX ||
-        writer->requests.texts.count >= CACHED_REQUESTS_MAX_BYTES)
-        writer_forget_requests(writer);
-}
-
 static struct slice keep_metadata(struct chunk *chunk, struct text metadata)
 {
     if (!metadata.bytes || text_equals(metadata, TEXT("{}")))
         return (struct slice){0};
-    return buffer_keep(&chunk->texts, metadata);
+    return buffer_keep(&chunk->staged.texts, metadata);
 }
 
 static void stage_span(struct writer *writer, const struct entry *entry, uint32_t run,
@@ -108,19 +57,20 @@ static void stage_span(struct writer *writer, const struct entry *entry, uint32_
                                .shape = shape,
                                .thread = thread_id(writer, entry),
                                .metadata = keep_metadata(chunk, entry->metadata)};
-    size_t first = chunk->members.count;
+    size_t first = chunk->staged.members.count;
     struct text members = entry->members;
     struct text member = entry->request;
 
     do {
         if (member.bytes)
-            order_add(&chunk->members, request_id(writer, run, member),
-                      (int64_t)chunk->spans.count);
+            order_add(&chunk->staged.members,
+                      request_ids_take(&writer->requests, chunk, run, member),
+                      (int64_t)chunk->staged.spans.count);
     } while (next_member(&members, &member));
     /* A batch of one is that request's own span. */
-    if (chunk->members.count == first + 1 || entry->request.bytes)
-        span.request = chunk->members.at[first].key;
-    *array_push(&chunk->spans) = span;
+    if (chunk->staged.members.count == first + 1 || entry->request.bytes)
+        span.request = chunk->staged.members.at[first].key;
+    *array_push(&chunk->staged.spans) = span;
     if (entry->duration_ns != HT_NO_VALUE)
         chunk_cover(chunk, entry->time_ns + entry->duration_ns);
     if (entry->span > writer->highest_span)
@@ -144,7 +94,7 @@ static int stage(struct writer *writer, struct entry *entry, struct tally *tally
     int64_t request;
 
     if (entry->kind == ENTRY_SPAN_END) {
-        *array_push(&chunk->ends) = (struct staged_end){
+        *array_push(&chunk->staged.ends) = (struct staged_end){
             .span = entry->span,
             .items = entry->items,
             .end_ns = entry->ending == ENDING_WITHDRAWN ? HT_NO_VALUE : entry->time_ns,
@@ -156,7 +106,7 @@ static int stage(struct writer *writer, struct entry *entry, struct tally *tally
     if (!shape.id)
         shape = shapes_choose(&writer->shapes, entry);
     if (!shape.id)
-        return writer->database->error
+        return database_wait(writer->database)
                    ? writer->database->error
                    : fail(E2BIG, "more than %d, or %d MiB of, distinct stages and names",
                           HT_SHAPES_MAX, HT_SHAPES_MAX_BYTES >> 20);
@@ -164,23 +114,25 @@ static int stage(struct writer *writer, struct entry *entry, struct tally *tally
     entry->chunk_id = shape.chunk_id;
     if (entry->kind == ENTRY_SPAN) {
         stage_span(writer, entry, tally->run, shape.id);
-        note_last(tally, entry->time_ns, shape.id, chunk->spans.at[chunk->spans.count - 1].request);
+        note_last(tally, entry->time_ns, shape.id,
+                  chunk->staged.spans.at[chunk->staged.spans.count - 1].request);
         return 0;
     }
     if (!shape.has_metadata)
-        metadata = buffer_keep(&chunk->texts, entry->metadata.bytes ? entry->metadata : TEXT("{}"));
+        metadata =
+            buffer_keep(&chunk->staged.texts, entry->metadata.bytes ? entry->metadata : TEXT("{}"));
     if (entry->kind == ENTRY_GAUGE) {
-        struct slice name = buffer_keep(&chunk->texts, entry->request);
+        struct slice name = buffer_keep(&chunk->staged.texts, entry->request);
 
-        *array_push(&chunk->gauges) = (struct staged_gauge){
+        *array_push(&chunk->staged.gauges) = (struct staged_gauge){
             entry->time_ns, name, entry->value, shape.id, thread_id(writer, entry), metadata};
         note_last(tally, entry->time_ns, shape.id, 0);
         return 0;
     }
-    request = request_id(writer, tally->run, entry->request);
+    request = request_ids_take(&writer->requests, chunk, tally->run, entry->request);
     note_last(tally, entry->time_ns, shape.id, request);
-    order_add(&chunk->events_by_request, request, (int64_t)chunk->events.count);
-    *array_push(&chunk->events) = (struct staged_event){
+    order_add(&chunk->staged.events_by_request, request, (int64_t)chunk->staged.events.count);
+    *array_push(&chunk->staged.events) = (struct staged_event){
         {entry->time_ns, shape.chunk_id, shape.id, thread_id(writer, entry)}, metadata};
     if (entry->request.bytes)
         tally->marks |= writer->shapes.marks.at[shape.id];
@@ -190,7 +142,8 @@ static int stage(struct writer *writer, struct entry *entry, struct tally *tally
 int writer_add(struct writer *writer, struct entry *entry)
 {
     struct tally *tally = &writer->tallies.at[entry->process];
-    int error = writer_transaction(writer)->error;
+    int error = database_known_error(writer->in_transaction ? writer->database
+                                                            : writer_transaction(writer));
 
     if (!error)
         error = stage(writer, entry, tally);
@@ -208,13 +161,13 @@ int writer_add(struct writer *writer, struct entry *entry)
         tally->latest_ns = entry->time_ns;
     chunk_cover(&writer->chunk, entry->time_ns);
     if (chunk_is_full(&writer->chunk))
-        writer_flush(writer);
-    return writer->database->error;
+        writer_start_flush(writer);
+    return database_known_error(writer->database);
 }
 
 void writer_mark_request_as_cut(struct writer *writer, uint32_t run, struct text name)
 {
-    if (writer->chunk.requests.count)
+    if (writer->chunk.staged.requests.count)
         writer_flush(writer);
     database_run(writer_transaction(writer), SQL_MARK_REQUEST_AS_CUT,
                  PARAMETERS(STRING(name), INTEGER(run)));

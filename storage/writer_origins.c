@@ -16,17 +16,11 @@ bool writer_has_run(struct writer *writer, struct text name)
     return find_run(writer, name) != 0;
 }
 
-static void open_recording(struct writer *writer, const struct recording *recording)
-{
-    *array_push(&writer->recordings) = recording->id;
-    array_extend(&writer->runs, (size_t)recording->run + 1);
-}
-
 int64_t writer_span_base(struct writer *writer)
 {
     writer_transaction(writer);
-    return writer->highest_span > writer->chunk.last_span ? writer->highest_span
-                                                          : writer->chunk.last_span;
+    return writer->highest_span > writer->inserter.last_span ? writer->highest_span
+                                                             : writer->inserter.last_span;
 }
 
 int writer_add_recording(struct writer *writer, struct recording *recording)
@@ -50,8 +44,9 @@ int writer_add_recording(struct writer *writer, struct recording *recording)
                 INTEGER(recording->ended_ns), STRING(recording->channel), STRING(recording->io),
                 STRING(recording->on_full), STRING(recording->clock), INTEGER(recording->span_base),
                 OPTIONAL(recording->retention.age_ns), OPTIONAL(recording->retention.max_bytes)));
-    open_recording(writer, recording);
-    writer->runs.at[recording->run].all_cached |= !known_run;
+    *array_push(&writer->recordings) = recording->id;
+    if (!known_run)
+        request_ids_note_new_run(&writer->requests, recording->run);
     return writer->database->error;
 }
 
@@ -73,7 +68,7 @@ int writer_find_recording(struct writer *writer, struct recording *recording)
         (struct retention){sqlite3_column_int64(row, 5), sqlite3_column_int64(row, 6)};
     recording->unpaired_chunk = sqlite3_column_int64(row, 7);
     sqlite3_reset(row);
-    open_recording(writer, recording);
+    *array_push(&writer->recordings) = recording->id;
     return 0;
 }
 

@@ -4,7 +4,9 @@
 #include "storage/chunk.h"
 #include "storage/expiry.h"
 #include "storage/holdings.h"
+#include "storage/inserter.h"
 #include "storage/journal.h"
+#include "storage/request_ids.h"
 #include "storage/settler.h"
 #include "storage/shapes.h"
 #include "storage/writer.h"
@@ -24,10 +26,6 @@ struct tally {
     bool listed;
 };
 
-struct run_state {
-    bool all_cached; /* no request of it is in the trace and not in the cache */
-};
-
 struct writer {
     struct database *database;
     enum writer_mode mode;
@@ -35,6 +33,7 @@ struct writer {
     struct commit_outcome outcome;
     struct shapes shapes;
     struct chunk chunk;
+    struct inserter inserter;
     struct settler *settler;
     struct journal journal;
     struct expiry expiry;
@@ -44,28 +43,28 @@ struct writer {
     struct holdings holdings;
 
     ARRAY(int64_t) recordings;
-    ARRAY(struct run_state) runs; /* by id */
-    ARRAY(struct tally) tallies;  /* by process id */
+    ARRAY(struct tally) tallies; /* by process id */
     ARRAY(uint32_t) tallied;
-    struct dictionary requests;
+    struct request_ids requests;
     struct dictionary threads;
     int64_t highest_span;
 
     /* Neighbouring entries mostly share these. */
-    uint32_t last_request;
     uint32_t last_process;
     int64_t last_tid;
     uint32_t last_thread;
 };
 
-/* Begins a transaction unless one is open. */
+/* Waits for the database's job, and begins a transaction unless one is open. */
 struct database *writer_transaction(struct writer *writer);
 
 /* Inserts the staged rows. */
 void writer_flush(struct writer *writer);
 
+/* The same within a transaction, as the database's job, so that more can be staged meanwhile. */
+void writer_start_flush(struct writer *writer);
+
 /* Adds the tallies to their processes. */
 void writer_book_tallies(struct writer *writer);
 
-void writer_forget_requests(struct writer *writer);
 void writer_forget_threads(struct writer *writer);

@@ -31,6 +31,7 @@ PRAGMA synchronous = OFF;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA journal_size_limit = 67108864;
+PRAGMA cache_size = -6144;
 
 -- name: enter_rollback
 PRAGMA journal_mode = TRUNCATE;

@@ -60,12 +60,13 @@ WHERE +r.name IS NOT NULL AND (?1 = 0 OR r.run = ?1) AND ?2 IS NULL ORDER BY r.i
 -- name: pieces_in_name_order
 SELECT r.id, r.run, r.name, p.first_event, p.events, r.is_cut
 FROM _request r LEFT JOIN _piece p ON p.request = r.id
-WHERE r.name IS NOT NULL AND (?1 = 0 OR r.run = ?1) AND ?2 IS NULL ORDER BY r.name, r.run;
+WHERE +r.name IS NOT NULL AND (?1 = 0 OR r.run = ?1) AND ?2 IS NULL
+ORDER BY r.name, r.run, p.first_event;
 
 -- name: pieces_of_name
 SELECT r.id, r.run, r.name, p.first_event, p.events, r.is_cut
 FROM _request r LEFT JOIN _piece p ON p.request = r.id
-WHERE r.name = ?2 AND (?1 = 0 OR r.run = ?1) ORDER BY r.run;
+WHERE r.name = ?2 AND (?1 = 0 OR r.run = ?1) ORDER BY r.run, p.first_event;
 
 -- name: pieces_of_ids
 SELECT r.id, r.run, r.name, p.first_event, p.events, r.is_cut

@@ -82,17 +82,25 @@ CREATE TABLE _request (
     id INTEGER PRIMARY KEY,
     run INTEGER NOT NULL,
     name TEXT, -- NULL gathers the run's events that belong to no request
-    is_cut INTEGER NOT NULL DEFAULT 0, -- its oldest rows have expired
-    UNIQUE (name, run)
+    is_cut INTEGER NOT NULL DEFAULT 0 -- its oldest rows have expired
 );
 
+-- Names are random, so with one index of all of them, every commit would rewrite most of it. This
+-- one grows only within the newest cohort. The statistics make any SQLite find a name by one seek
+-- in each cohort (a skip-scan). The writer sees to it that a run has a name only once.
+CREATE INDEX _request_by_name ON _request (id >> 14, name, run);
+ANALYZE sqlite_master;
+INSERT INTO sqlite_stat1 VALUES ('_request', '_request_by_name', '1048576 16384 1 1');
+ANALYZE sqlite_master;
+
+-- With the id last, the other values are selected straight into place as a row is inserted.
 CREATE TABLE _event (
-    id INTEGER PRIMARY KEY,
     time_ns INTEGER,
     shape INTEGER,
     thread INTEGER,
     chunk_id INTEGER, -- below -2^62, a hash of a chunk id that is no integer
-    metadata TEXT -- NULL if the shape has it
+    metadata TEXT, -- NULL if the shape has it
+    id INTEGER PRIMARY KEY
 );
 
 CREATE TABLE _piece ( -- consecutive events of one request

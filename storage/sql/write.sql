@@ -1,4 +1,7 @@
--- What the writer runs. A statement that ends in VALUES is completed with many rows.
+-- What the writer runs.
+
+-- name: declare_bulk
+CREATE TABLE _bulk (a, b, c, d, e, f, g, h, i, j, source HIDDEN);
 
 -- An id that has expired is not given out again.
 -- name: highest_ids
@@ -124,38 +127,46 @@ VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8);
 UPDATE _shape SET chunk = ?2 WHERE id = ?1;
 
 -- name: find_request
-SELECT id FROM _request WHERE name IS ?1 AND run = ?2;
+SELECT id FROM _request WHERE id >> 14 = ?1 AND name IS ?2 AND run = ?3;
+
+-- name: has_cohort
+SELECT EXISTS (SELECT 1 FROM _request WHERE id >= ?1 << 14 AND id < (?1 + 1) << 14);
+
+-- name: read_request_names
+SELECT id, run, name FROM _request ORDER BY id;
 
 -- name: mark_request_as_cut
 UPDATE _request SET is_cut = 1 WHERE name = ?1 AND run = ?2;
 
 -- name: insert_requests
-INSERT OR FAIL INTO _request (id, run, name) VALUES
+INSERT OR FAIL INTO _request (id, run, name) SELECT a, b, c FROM _bulk(?1);
 
 -- These two leave the id to SQLite, which appends a third faster that way.
 -- name: insert_events
-INSERT OR FAIL INTO _event (time_ns, shape, thread, chunk_id, metadata) VALUES
+INSERT OR FAIL INTO _event (time_ns, shape, thread, chunk_id, metadata)
+SELECT a, b, c, d, e FROM _bulk(?1);
 
 -- name: insert_plain_events
-INSERT OR FAIL INTO _event (time_ns, shape, thread, chunk_id) VALUES
+INSERT OR FAIL INTO _event (time_ns, shape, thread, chunk_id)
+SELECT a, b, c, d FROM _bulk(?1);
 
 -- name: insert_gauges
-INSERT OR FAIL INTO _gauge VALUES
+INSERT OR FAIL INTO _gauge SELECT a, b, c, d, e, f, g FROM _bulk(?1);
 
 -- name: insert_pieces
-INSERT OR FAIL INTO _piece VALUES
+INSERT OR FAIL INTO _piece SELECT a, b, c FROM _bulk(?1);
 
 -- name: insert_touches
-INSERT OR IGNORE INTO _touch VALUES
+INSERT OR IGNORE INTO _touch SELECT a, b, c FROM _bulk(?1);
 
 -- name: insert_finishes
-INSERT OR FAIL INTO _finish (chunk, first_span, last_span) VALUES
+INSERT OR FAIL INTO _finish (chunk, first_span, last_span) SELECT a, b, c FROM _bulk(?1);
 
 -- name: insert_spans
-INSERT OR FAIL INTO _span VALUES
+INSERT OR FAIL INTO _span SELECT a, b, c, d, e, f, g, h, i, j FROM _bulk(?1);
 
 -- name: insert_members
-INSERT OR IGNORE INTO _member VALUES
+INSERT OR IGNORE INTO _member SELECT a, b FROM _bulk(?1);
 
 -- name: end_span
 UPDATE _span
@@ -227,10 +238,10 @@ UPDATE _source SET skipped_lines = skipped_lines - 1, is_cut = 0 WHERE id = ?1 A
 INSERT INTO _skipped_line VALUES (?1, ?2, ?3);
 
 -- name: replace_occurrences
-INSERT OR REPLACE INTO _occurrence VALUES
+INSERT OR REPLACE INTO _occurrence SELECT a, b, c, d, e FROM _bulk(?1);
 
 -- name: replace_pairings
-INSERT OR REPLACE INTO _pairing VALUES
+INSERT OR REPLACE INTO _pairing SELECT a, b, c, d FROM _bulk(?1);
 
 -- name: delete_later_occurrences
 DELETE FROM _occurrence WHERE request = ?1 AND number > ?2;

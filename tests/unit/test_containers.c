@@ -1,8 +1,10 @@
-/* The dictionary, the sort and text. */
+/* The dictionary, the filter, the sort and text. */
 #include "tests/unit/unit.h"
 
+#include "proto/hash.h"
 #include "storage/dictionary.h"
 #include "storage/order.h"
+#include "storage/request_filter.h"
 
 TEST(a_dictionary_numbers_each_key_once_as_it_grows)
 {
@@ -21,6 +23,35 @@ TEST(a_dictionary_numbers_each_key_once_as_it_grows)
     dictionary_clear(&dictionary);
     assert_int_equal(dictionary_find(&dictionary, 0, TEXT("0")), 0);
     assert_int_equal(dictionary_add(&dictionary, 0, TEXT("")), 1);
+}
+
+static uint64_t hash_of(uint64_t column, uint64_t number)
+{
+    return ht_hash(column, &number, sizeof(number));
+}
+
+TEST(the_filter_loses_nothing_as_it_widens_and_seldom_errs)
+{
+    CLEANUP(request_filter_free) struct request_filter filter = {0};
+    const size_t columns = 130, full = 1 << COHORT_BITS;
+    size_t false_yeses = 0;
+
+    for (size_t column = 0; column < columns; column++) {
+        assert_int_equal(request_filter_widen(&filter, (int64_t)column), column);
+        for (size_t i = 0; i < (column ? 10 : full); i++)
+            request_filter_add(&filter, column, hash_of(column, i));
+    }
+    request_filter_reuse(&filter, 70, 1000);
+    for (size_t i = 0; i < full; i++) {
+        assert_int_equal(request_filter_next(&filter, 0, hash_of(0, i)), 0);
+        false_yeses += request_filter_next(&filter, 0, hash_of(columns, i)) < columns;
+    }
+    assert_in_range(false_yeses, 0, full / 500);
+    for (size_t column = 1; column < columns; column++) {
+        assert_int_equal(request_filter_next(&filter, 1, hash_of(column, 9)),
+                         column == 70 ? columns : column);
+        assert_int_equal(request_filter_next(&filter, column + 1, hash_of(column, 9)), columns);
+    }
 }
 
 TEST(the_sort_is_stable_over_the_whole_range_of_keys)
@@ -74,6 +105,7 @@ TEST(bytes_that_are_not_utf8_are_spelled_out)
 }
 
 RUN_TESTS(cmocka_unit_test(a_dictionary_numbers_each_key_once_as_it_grows),
+          cmocka_unit_test(the_filter_loses_nothing_as_it_widens_and_seldom_errs),
           cmocka_unit_test(the_sort_is_stable_over_the_whole_range_of_keys),
           cmocka_unit_test(integers_are_read_and_written_to_their_limits),
           cmocka_unit_test(bytes_that_are_not_utf8_are_spelled_out))
