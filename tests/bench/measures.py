@@ -75,9 +75,9 @@ def burst(folder, options):
     rate = {name: median(values) for name, values in rates.items()}
     for io in ("uring", "poll"):
         yield faster(f"Burst to the spool, {io}", rate[io], "LTTng", rate["lttng"], 2)
-    yield faster("Into SQLite, sustained", rate["stored"], "bare insert", rate["bare"], 0.4)
+    yield faster("Into SQLite, sustained", rate["stored"], "bare insert", rate["bare"], 0.6)
     size = trace.stat().st_size / BURST_EVENTS
-    yield Result("Trace size per event", f"{size:.1f} B", target="<= 60 B", met=size <= 60)
+    yield Result("Trace size per event", f"{size:.1f} B", target="<= 50 B", met=size <= 50)
 
 
 def steady(folder, options):
@@ -124,8 +124,8 @@ def views(folder, options):
         if options.python_views:
             seconds["python"].append(run(*shlex.split(options.python_views), events).seconds)
     for key, name, least in (
-        ("trace", "stages + hops, trace", 15),
-        ("lines", "report, JSON Lines", 4),
+        ("trace", "stages + hops, trace", 40),
+        ("lines", "report, JSON Lines", 7),
     ):
         ours = median(seconds[key])
         result = Result(name, f"{ours:.2f} s", "needs --python-views", target=f">= {least} x")
