@@ -13,6 +13,7 @@ import lttng
 import merging
 import nvtx
 import otlp_rates
+import scale
 import service
 import shipping
 import synthetic
@@ -150,6 +151,7 @@ MEASURES = {
         nvtx.ranges,
         views,
         explaining.explaining,
+        scale.scale,
         merging.merging,
         watching.top,
         watching.perfetto,

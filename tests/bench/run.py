@@ -21,6 +21,12 @@ parser.add_argument(
     metavar="COMMAND",
     help="prints stage and hop breakdowns of the folder that is appended to it",
 )
+parser.add_argument(
+    "--millions", type=int, choices=(10, 100), default=100, help="of scale's largest trace (100)"
+)
+parser.add_argument(
+    "--plot", type=Path, metavar="PATH", help="where scale draws its figures, as SVG"
+)
 options = parser.parse_args()
 if unknown := set(options.measures) - set(MEASURES):
     parser.error(f"no such measure: {', '.join(unknown)}")
