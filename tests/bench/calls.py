@@ -26,15 +26,17 @@ def beside_lttng(folder):
 
 def below(measure, ours_ns, peer, peer_ns):
     row = cheaper(measure, ours_ns, peer, peer_ns)
-    row.target, row.met = "< 1", ours_ns < peer_ns
+    row.ratio, row.target, row.met = f"{ours_ns / peer_ns:.2f} x", "< 1 x", ours_ns < peer_ns
     return row
 
 
 def beside_tracy(folder):
     if obstacle := tracy.obstacle():
-        return Result("C span", "", obstacle, target="< 1")
+        yield Result("C span", "", obstacle, target="< 1 x")
+        return
     ns = tracy.spans_and_zones(folder, ROUNDS, CALLS)
-    return below("C span", ns["span"], "Tracy zone", ns["zone"])
+    yield below("C span", ns["span"], "Tracy, C", ns["c_zone"])
+    yield below("C span", ns["span"], "Tracy, C++", ns["zone"])
 
 
 def tail(folder):
@@ -62,7 +64,7 @@ def system_calls(folder):
 
 def c_calls(folder, options):
     yield from beside_lttng(folder)
-    yield beside_tracy(folder)
+    yield from beside_tracy(folder)
     yield from tail(folder)
     yield system_calls(folder)
     off_ns = medians(run(EMIT, 11, 50_000_000, "off").output)["off"]

@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <thread>
 #include <tracy/Tracy.hpp>
+#include <tracy/TracyC.h>
 
 using namespace std::chrono_literals;
 
@@ -56,6 +57,10 @@ int main(int, char **argv)
         time_loop("span", calls,
                   [=] { hoptrace_end(hoptrace_begin(name, nullptr), 1, nullptr, 0); });
         time_loop("zone", calls, [] { ZoneScopedN("decode"); });
+        time_loop("c_zone", calls, [] {
+            TracyCZoneN(zone, "decode", true);
+            TracyCZoneEnd(zone);
+        });
     }
     printf("[\"received_bytes\", %ld]\n", received_bytes.load());
     // On exit, Tracy would wait for its server's last questions.
