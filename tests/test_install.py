@@ -80,6 +80,7 @@ def test_c_and_cpp_programs_build_against_the_library_that_clang_installs(user):
 
 
 def test_a_subproject_needs_nothing_but_a_compiler():
+    """With clang; the manual's test builds one with gcc."""
     Path("subprojects").mkdir()
     Path("subprojects/hoptrace").symlink_to(ROOT)
     shutil.copy(ROOT / "docs/examples/two_stages.c", ".")
@@ -88,7 +89,7 @@ def test_a_subproject_needs_nothing_but_a_compiler():
         "executable('shared', 'two_stages.c', dependencies: dependency('hoptrace'))\n"
         "executable('static', 'two_stages.c', dependencies: dependency('hoptrace', static: true))\n"
     )
-    run("meson", "setup", "build", env={**CLEAN, "PKG_CONFIG_LIBDIR": "/nowhere"})
+    run("meson", "setup", "build", env={**CLEAN, "PKG_CONFIG_LIBDIR": "/nowhere", "CC": "clang"})
     run("ninja", "-C", "build", "shared", "static", timeout=BUILD_PATIENCE_S)
     for kind in ("shared", "static"):
         assert ("libhoptrace" in run("ldd", f"build/{kind}").stdout) == (kind == "shared")
