@@ -162,6 +162,7 @@ struct ranked distribution_rank(const struct distribution *distribution, size_t 
     while (bracket.count > CANDIDATES_MAX && bracket.low < bracket.high)
         narrow(distribution, &bracket, rank);
     /* More candidates than that are all equal, and a few stand for the rest. */
+    array_reserve(&candidates, bracket.count < CANDIDATES_MAX ? bracket.count : CANDIDATES_MAX);
     for (struct sample_block block = {0}; distribution_read(distribution, &block);) {
         for (size_t i = 0; i < block.count; i++) {
             uint64_t key = key_of(block.at[i]);

@@ -182,10 +182,11 @@ SELECT parent, start_ns, duration_ns, shape FROM _span
 WHERE parent IS NOT NULL AND duration_ns IS NOT NULL
 ORDER BY parent, start_ns;
 
--- Everything. The first column is the entry's kind; ?1 is a request or NULL.
+-- Everything. The first column is the entry's kind; ?1 is a request or NULL. Through the index of
+-- their names, requests would lead to the events in a random order.
 -- name: all_entries
 SELECT 0, e.time_ns, e.id, e.shape, e.thread, r.name, e.metadata, e.chunk_id, NULL, NULL, NULL
-FROM _request r
+FROM _request r NOT INDEXED
 CROSS JOIN _piece p ON p.request = r.id
 CROSS JOIN _event e ON e.id >= p.first_event AND e.id < p.first_event + p.events
 WHERE ?1 IS NULL OR r.name = ?1

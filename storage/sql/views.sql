@@ -1,5 +1,6 @@
 -- The public views. CROSS JOIN pins the order of the loops, and a column that is a subquery costs
--- nothing unless it is selected.
+-- nothing unless it is selected. The test of is_cut is always true. Without it SQLite would scan the
+-- index of names, which has every other column, and so read the big tables in a random order.
 
 -- name: create_views
 CREATE VIEW _origin AS
@@ -22,7 +23,8 @@ SELECT (SELECT name FROM _run WHERE id = r.run) AS run_id,
 FROM _request r
 CROSS JOIN _piece p ON p.request = r.id
 CROSS JOIN _event e ON e.id >= p.first_event AND e.id < p.first_event + p.events
-CROSS JOIN _shape s ON s.id = e.shape;
+CROSS JOIN _shape s ON s.id = e.shape
+WHERE r.is_cut >= 0;
 
 CREATE VIEW spans AS
 SELECT n.id AS id,
@@ -72,7 +74,8 @@ SELECT u.name AS run_id,
        o.whole > 0 OR (o.whole = 0 AND NOT (u.has_admissions AND u.has_responses)) AS complete
 FROM _request r
 CROSS JOIN _occurrence o ON o.request = r.id
-CROSS JOIN _run u ON u.id = r.run;
+CROSS JOIN _run u ON u.id = r.run
+WHERE r.is_cut >= 0;
 
 CREATE VIEW intervals AS
 SELECT (SELECT name FROM _run WHERE id = r.run) AS run_id,
@@ -90,7 +93,8 @@ CROSS JOIN _pairing p ON p.request = r.id
 CROSS JOIN json_each(p.intervals) j
 CROSS JOIN _event a ON a.id = p.base + j.key
 CROSS JOIN _event b ON b.id = p.base + j.value
-CROSS JOIN _shape s ON s.id = a.shape;
+CROSS JOIN _shape s ON s.id = a.shape
+WHERE r.is_cut >= 0;
 
 CREATE VIEW hops AS
 SELECT (SELECT name FROM _run WHERE id = r.run) AS run_id,
@@ -113,7 +117,8 @@ CROSS JOIN _pairing p ON p.request = r.id
 CROSS JOIN json_each(p.hops) j
 CROSS JOIN _event a ON a.id = p.base + j.key
 CROSS JOIN _event b ON b.id = p.base + j.value
-CROSS JOIN _shape s ON s.id = a.shape;
+CROSS JOIN _shape s ON s.id = a.shape
+WHERE r.is_cut >= 0;
 
 CREATE VIEW processes AS
 SELECT r.name AS run_id,

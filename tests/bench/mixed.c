@@ -143,7 +143,7 @@ static void admit(struct request *request)
 static void answer(struct request *request)
 {
     int64_t chunks = 1 + below(6);
-    struct request audio;
+    struct request audio = *request;
 
     request->now_ns = free_ns[ACOUSTIC];
     mark(ACOUSTIC, "scheduler_prefill_start", request, 50, PLAIN);

@@ -4,7 +4,7 @@ import random
 import statistics
 
 import pytest
-from product import cli, event, pick, span, view, write_events
+from product import cli, column, event, pick, rows, span, view, write_events
 
 
 @pytest.fixture
@@ -86,3 +86,26 @@ def test_gpu_work_finds_its_frame_when_frames_were_stored_out_of_order():
     found = view("frames", write_events(lines), "--show", "frames")
     totals = [row for row in found if row["phase"] == "total"]
     assert pick(totals, "frame", "duration_ms") == [(n, 3 + n) for n in range(300)]
+
+
+def test_whole_scans_go_in_the_order_of_storing_and_one_request_is_looked_up():
+    """The order of random ids would miss the cache on every request of a large trace."""
+    names = [f"r{number}" for number in random.Random(1).sample(range(50), 50)]
+    steps = (
+        ("stage_hop_sent", "to_stage"),
+        ("stage_input_received", "from_stage"),
+        ("stage_complete", "k"),
+    )
+    lines = [
+        event(name, 3 * place + step, request=request, **{key: "a"})
+        for place, request in enumerate(names)
+        for step, (name, key) in enumerate(steps)
+    ]
+    cli("import", write_events(lines), "-o", "trace.db")
+    cli("merge", "trace.db", "-o", "copy.db")
+    for table in ("events", "requests", "intervals", "hops"):
+        query = f"SELECT request_id FROM {table}"
+        for trace in ("trace.db", "copy.db"):
+            assert list(dict.fromkeys(column(query, trace=trace))) == names
+        plan = rows(f"EXPLAIN QUERY PLAN {query} WHERE request_id = 'r1'")
+        assert "name=?)" in plan[0][-1]
