@@ -14,7 +14,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         (insert,) = parse_qs(urlsplit(self.path).query).get("query", [""])
-        if ".events " in insert:
+        if ".bundles " in insert:
             self.server.batches.append(body)
             answer = self.server.on_events(body)
         else:
@@ -66,11 +66,11 @@ def test_a_refusal_ends_it_and_the_rows_wait(server, trace):
 
 
 def test_a_later_batch_that_is_taken_does_not_cover_for_a_refused_one(server):
-    record(WORKER, "obey", input="700000\n")
+    record(WORKER, "obey", input="1400000\n")
     cli("ship", "trace.db", server.option, "--state=rehearsal")
     batches = set(server.batches)
     assert len(batches) > 2
-    first = next(body for body in batches if b'"chunk_id":0}' in body[:300])
+    first = next(body for body in batches if b'"chunk_id":0}' in body)
     overtaken = threading.Event()
 
     def refuse_the_first_late(body):
@@ -83,7 +83,7 @@ def test_a_later_batch_that_is_taken_does_not_cover_for_a_refused_one(server):
     server.on_events = refuse_the_first_late
     cli("ship", "trace.db", server.option, status=1)
     server.on_events = lambda body: (200, b"")
-    assert "shipped 700,000 events" in cli("ship", "trace.db", server.option).stderr
+    assert "shipped 1,400,000 events" in cli("ship", "trace.db", server.option).stderr
 
 
 def test_starting_over_for_a_dropped_database_outlasts_a_failure(server, trace):

@@ -1,10 +1,13 @@
 """Ships to real servers, through kills, outages, retention and replaced traces."""
 
+import contextlib
+import itertools
 import json
 import os
 import random
 import shutil
 import signal
+import sqlite3
 import sys
 import time
 from pathlib import Path
@@ -13,6 +16,7 @@ import pytest
 from clickhouse_servers import PASSWORD, CurrentServer, running
 from product import (
     HOPTRACE,
+    START_NS,
     cli,
     event,
     leak_checked,
@@ -44,7 +48,8 @@ class Database:
         return cli("ship", trace, *self.options, *more, **options).stderr
 
     def rows(self, table, columns, rest=""):
-        return self.server.rows(f"SELECT {columns} FROM {self.name}.{table} FINAL {rest}")
+        final = "" if table == "events" else "FINAL"
+        return self.server.rows(f"SELECT {columns} FROM {self.name}.{table} {final} {rest}")
 
     def count(self, table="events", rest=""):
         return self.rows(table, "count()", rest)[0][0]
@@ -167,6 +172,52 @@ def test_a_lost_bookmark_or_a_copy_doubles_nothing_and_lost_tables_are_filled_ag
     database.server.run(f"DROP DATABASE {database.name}")
     assert "ClickHouse no longer has it" in database.ship()
     assert_all_is_there(database)
+
+
+def test_a_bundle_that_grows_counts_once_in_whichever_order_it_comes(sharded, collect, worker):
+    script = write_script("""
+        for number in range(600):
+            request, stage = f"r{number % 2}" if number % 3 else None, "ab"[number % 5 > 0]
+            hoptrace.mark("tick", request_id=request, stage=stage, metadata={"chunk_id": number})
+            if number in (6, 7, 299):
+                input()
+        """)
+    collector = collect()
+    process = worker(script, program=sys.executable)
+    for before, total in itertools.pairwise([0, 7, 8, 300]):
+        await_stored(total)
+        assert f"shipped {total - before} event" in sharded.ship()
+        assert ticks_of(sharded) == (total, total, 0, total - 1)
+        with contextlib.closing(sqlite3.connect("trace.db")) as trace:
+            trace.execute(f"VACUUM INTO 'first{total}.db'")
+        process.order(1)
+    process.finish()
+    collector.finish(signal.SIGTERM)
+    assert "shipped 300 events" in sharded.ship()
+    for trace in ("trace.db", "first300.db", "first7.db"):
+        sharded.ship(f"--state={trace}.again", trace=trace)
+        assert ticks_of(sharded) == (600, 600, 0, 599)
+    expected = rows("SELECT timestamp_ns, stage, metadata FROM events")
+    assert sorted(sharded.rows("events", "timestamp_ns, stage, metadata")) == sorted(expected)
+
+
+def test_bundles_are_bounded_and_keep_to_their_day(database):
+    midnight_ms = -(START_NS // 1_000_000 % 86_400_000)
+    lines = [
+        *(event("plain", at, request="many") for at in range(200)),
+        *(event("stage_hop_sent", at, request="fan", to_stage=f"s{at // 2}") for at in range(20)),
+        *(event("wide", at, request="wide", text=f"{at}" * 3000) for at in range(5)),
+        *(event("late", midnight_ms + at, request="night") for at in (-2, -1, 0, 1, 2)),
+    ]
+    cli("import", write_events(lines))
+    database.ship()
+    sizes = database.rows("bundles", "request_id, size", "ORDER BY request_id, first_ns")
+    assert [size for _, size in sizes] == [16, 4, 64, 64, 64, 8, 2, 3, 2, 2, 1]
+    peers = database.rows("events", "hop_peer", "WHERE request_id = 'fan' ORDER BY id")
+    assert peers == [(f"s{at // 2}",) for at in range(20)]
+    yesterday = time.strftime("%F", time.gmtime(START_NS // 10**9 - 86_400))
+    database.server.run(f"ALTER TABLE {database.name}.bundles DROP PARTITION '{yesterday}'")
+    assert (database.count(), database.count(rest="WHERE request_id = 'night'")) == (228, 3)
 
 
 def test_an_open_span_is_replaced_when_it_ends(sharded, collect, worker, follow):

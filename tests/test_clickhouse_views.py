@@ -165,19 +165,54 @@ def test_names_and_metadata_read_back_whether_stored_or_implied(fleet, traces):
     expected = [
         row for trace in traces for row in rows(f"SELECT {columns} FROM events", trace=trace)
     ]
-    table = "FROM hoptrace.events FINAL"
-    assert sorted(fleet[0].rows(f"SELECT {columns} {table}")) == sorted(expected)
-    implied = fleet[0].rows(f"SELECT DISTINCT event_name {table} WHERE stored_metadata = ''")
-    assert {name for (name,) in implied} == set(HOPS)
+    assert sorted(fleet[0].rows(f"SELECT {columns} FROM hoptrace.events")) == sorted(expected)
+    stored = fleet[0].rows(
+        "SELECT trace, first_id, `event.id_offset`, stored_metadata FROM hoptrace.bundles"
+    )
+    implied = {
+        (trace, first + offset)
+        for trace, first, offsets, texts in stored
+        for offset, text in itertools.zip_longest(offsets, texts)
+        if not text
+    }
+    named = fleet[0].rows("SELECT trace, id, event_name FROM hoptrace.events")
+    assert {row[2] for row in named if row[:2] in implied} == set(HOPS)
 
 
 def test_a_request_lies_on_one_shard(fleet):
-    table = "hoptrace.events_local" if fleet[0].cluster else "hoptrace.events"
+    table = "hoptrace.bundles_local" if fleet[0].cluster else "hoptrace.bundles"
     query = f"SELECT DISTINCT request_id FROM {table} WHERE request_id != ''"
     shards = [server.rows(query) for server in fleet]
     assert all(shards)
     assert sum(map(len, shards)) == 39
-    assert fleet[0].value("SELECT count() FROM hoptrace.events FINAL") == 12_000
+    assert fleet[0].value("SELECT count() FROM hoptrace.events") == 12_000
+
+
+def marks_read(fleet):
+    query = "SELECT sum(value) FROM system.events WHERE event = 'SelectedMarks'"
+    return sum(server.value(query) for server in fleet)
+
+
+def test_a_run_or_a_request_is_found_by_the_key(fleet):
+    names = ["step_start", "stage_hop_sent", "stage_input_received", "step_end"]
+    lines = (
+        event(name, at, "a", f"r{request}", run="large" if request else "small", **metadata)
+        for request in range(40_000)
+        for at, name in enumerate(names)
+        for metadata in [{HOPS[name]: "a"} if name in HOPS else {}]
+    )
+    cli("import", write_events(lines))
+    where = ["--clickhouse", fleet[0].url, create_tables(fleet, "keyed")]
+    cli("ship", "trace.db", *where)
+
+    def marks_for(name, *options):
+        before = marks_read(fleet)
+        assert view(name, *where, *options) == view(name, "trace.db", *options) != []
+        return marks_read(fleet) - before
+
+    for name in ("stages", "hops"):
+        keyed = max(marks_for(name, "--run=small"), marks_for(name, "--request=r12345"))
+        assert keyed < marks_for(name) / 2
 
 
 def test_what_matches_nothing_is_named(fleet):

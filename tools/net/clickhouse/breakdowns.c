@@ -1,6 +1,7 @@
 /* Chooses among the parts in breakdowns.sql, and binds the pairs and filters as literals. */
 #include "tools/net/clickhouse/breakdowns.h"
 
+#include "tools/net/clickhouse/schema.h"
 #include "tools/net/clickhouse/sql.h"
 
 #define AND "\n        AND "
@@ -87,6 +88,7 @@ static void bind_keys(struct bindings *bindings, const char *by, bool is_hops)
 const char *breakdowns_bind(struct bindings *bindings, const struct view_options *options,
                             bool is_hops, bool is_sharded)
 {
+    schema_bind_events(bindings);
     bind_sql(bindings, "stage_pairs", SQL_STAGE_PAIRS);
     bind_sql(bindings, "hop_pairs", SQL_HOP_PAIRS);
     bind_sql(bindings, "summary", SQL_SUMMARY);

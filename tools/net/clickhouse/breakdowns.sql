@@ -29,6 +29,8 @@ FROM (
     FROM (
       /* A role is a place among the pairs' names; -1 and 0 stand for X_start and X_end. */
       WITH {pair_names} AS pair_names,
+           {event_name} AS event_name,
+           first_id + id_offset AS id,
            indexOf(arrayDistinct(pair_names), event_name) AS name_number,
            multiIf(endsWith(event_name, '_start'), -1, endsWith(event_name, '_end'), 0, 1) AS ending,
            arrayJoin(arrayConcat(
@@ -41,7 +43,7 @@ FROM (
              arrayMap(e -> e.1, ordered) AS times,
              arrayMap(e -> e.4, ordered) AS steps,
              arrayMap(e -> e.5, ordered) AS processes
-      FROM {database}.events FINAL
+      FROM {unbundled}
       WHERE request_id != '' AND (name_number > 0 OR ending < 1){filters}
       GROUP BY run_id, request_id, stage, pair, stem{on_shards}
     )
@@ -96,13 +98,14 @@ FROM (
                             arrayEnumerateUniq(parts), parts, times, processes)) AS lined,
          arrayConcat(arrayPopFront(lined), arraySlice(lined, 1, 1)) AS shifted
   FROM (
-    WITH arraySort(groupArray((timestamp_ns, trace, id, if(hop_side = 'sent', 1, -1), process))) AS ordered
+    WITH first_id + id_offset AS id, peers[peer] AS hop_peer,
+         arraySort(groupArray((timestamp_ns, trace, id, if(hop_side = 'sent', 1, -1), process))) AS ordered
     SELECT if(hop_side = 'sent', stage, hop_peer) AS src, if(hop_side = 'sent', hop_peer, stage) AS dst,
            hop_kind AS kind,
            arrayMap(e -> e.1, ordered) AS times,
            arrayMap(e -> e.4, ordered) AS steps,
            arrayMap(e -> e.5, ordered) AS processes
-    FROM {database}.events FINAL
+    FROM {unbundled}
     WHERE request_id != '' AND hop_side != 'none'{filters}
     GROUP BY run_id, request_id, src, dst, kind,
              if(hop_kind = 'payload', 0, ifNull(chunk_id, -9223372036854775807)){on_shards}
@@ -182,8 +185,9 @@ stage = {stage}
 
 -- A partner may lie outside the window, so whole requests are paired, and the pairs chosen after.
 -- name: filter_window
-request_id GLOBAL IN (SELECT DISTINCT request_id FROM {database}.events
-                      WHERE {run_filter} AND timestamp_ns >= {since} AND timestamp_ns <= {until})
+request_id GLOBAL IN (SELECT DISTINCT request_id FROM {database}.bundles
+                      WHERE {run_filter}
+                        AND arrayExists(t -> t >= {since} AND t <= {until}, `event.timestamp_ns`))
 
 -- name: stage_within
 this.4 >= {since} AND this.4 <= {until}

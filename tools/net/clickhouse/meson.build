@@ -1,5 +1,6 @@
-tool_sources += files('breakdowns.c', 'rows.c', 'schema.c', 'sender.c', 'server.c', 'ship.c',
-                      'sorter.c', 'state.c', 'statement.c', 'view.c')
+tool_sources += files('breakdowns.c', 'bundler.c', 'event_columns.c', 'rows.c', 'schema.c',
+                      'sender.c', 'server.c', 'ship.c', 'sorter.c', 'state.c', 'statement.c',
+                      'view.c')
 tool_sources += custom_target(
     input: files('breakdowns.sql', 'schema.sql', 'survey.sql'),
     output: 'sql.h',

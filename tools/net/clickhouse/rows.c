@@ -1,97 +1,32 @@
-/* RowBinary has no framing: integers are little-endian, and strings and arrays follow a length. */
+/* Writes the rows of each table, and encodes the columns that many share only once. */
 #include "tools/net/clickhouse/rows.h"
 
-#include <assert.h>
-#include <endian.h>
-
 #include "proto/hash.h"
-#include "storage/hop_events.h"
 #include "storage/json.h"
 #include "storage/json_scan.h"
+#include "tools/net/clickhouse/row_binary.h"
 #include "tools/views/totals.h"
 
 const char *const unshipped_causes[FEED_KINDS] = {"unshipped_events", "unshipped_gauges",
                                                   "unshipped_spans"};
-
-static inline void add_integer(struct buffer *out, int64_t value)
-{
-    uint64_t bits = htole64((uint64_t)value);
-
-    buffer_add(out, (struct text){(const char *)&bits, sizeof(bits)});
-}
-
-static inline void add_nullable(struct buffer *out, int64_t value)
-{
-    buffer_add_byte(out, (char)(value == HT_NO_VALUE));
-    if (value != HT_NO_VALUE)
-        add_integer(out, value);
-}
-
-static inline void add_length(struct buffer *out, size_t length)
-{
-    for (; length >= 0x80; length >>= 7)
-        buffer_add_byte(out, (char)(length | 0x80));
-    buffer_add_byte(out, (char)length);
-}
-
-static inline void add_string(struct buffer *out, struct text text)
-{
-    add_length(out, text.bytes);
-    buffer_add(out, text);
-}
 
 static struct slice shared_since(const struct rows *rows, size_t start)
 {
     return (struct slice){(uint32_t)start, (uint32_t)(rows->shared.count - start)};
 }
 
-/* The values of hop_kind. */
-static char hop_kind_of(const struct hop_event *hop)
-{
-    static const char *const kinds[] = {"payload", "stream_chunk", "cuda_ipc"};
-
-    for (size_t i = 0; hop && i < COUNT_OF(kinds); i++) {
-        if (strcmp(hop->kind, kinds[i]) == 0)
-            return (char)(i + 1);
-    }
-    assert(!hop);
-    return 0;
-}
-
-/* Whether the schema's ALIAS gives the very bytes. */
-static bool implies_metadata(struct rows *rows, const struct shape *shape,
-                             const struct hop_event *hop)
-{
-    struct buffer *head = &rows->scratch;
-
-    head->count = 0;
-    buffer_printf(head, "{\"%s\":\"", hop->peer_key);
-    buffer_add(head, trace_text(rows->trace, shape->peer));
-    buffer_add(head, shape->tail ? TEXT("\",\"chunk_id\":") : TEXT("\"}"));
-    return text_equals(trace_text(rows->trace, shape->head), buffer_text(head)) &&
-           (!shape->tail || text_equals(trace_text(rows->trace, shape->tail), TEXT("}")));
-}
-
-/* Stage and name; then a span's device, or an event's kind, side and peer of a hop. */
+/* The stage; then a name unless it is a bundle's, and a span's device. */
 static void share_shape(struct rows *rows, enum table table, uint32_t id)
 {
     const struct shape *shape = trace_shape(rows->trace, id);
-    struct text name = trace_text(rows->trace, shape->name);
-    const struct hop_event *hop =
-        table == TABLE_EVENTS && shape->peer ? hop_event_named(name) : NULL;
     struct buffer *out = &rows->shared;
     size_t start = out->count;
 
     add_string(out, trace_text(rows->trace, shape->stage));
-    add_string(out, hop ? NO_TEXT : name);
+    if (table != TABLE_BUNDLES)
+        add_string(out, trace_text(rows->trace, shape->name));
     if (table == TABLE_SPANS)
         add_string(out, trace_text(rows->trace, shape->device));
-    if (table == TABLE_EVENTS) {
-        buffer_add_byte(out, hop_kind_of(hop));
-        buffer_add_byte(out, (char)(hop ? 2 - hop->is_send : 0));
-        add_string(out, trace_text(rows->trace, shape->peer));
-        rows->shapes.at[id].implies_metadata = hop && implies_metadata(rows, shape, hop);
-    }
     rows->shapes.at[id].of_table[table] = shared_since(rows, start);
 }
 
@@ -114,20 +49,20 @@ static void share_thread(struct rows *rows, uint32_t id)
     rows->threads.at[id].second = shared_since(rows, start);
 }
 
-/* Events, spans and gauges start alike, and differ first in what follows the name. */
+/* Bundles, spans and gauges start alike, and differ first in what follows the stage. */
 static inline struct buffer *begin_row(struct rows *rows, enum table table,
                                        const struct feed_row *row)
 {
     const struct slice *shape = &rows->shapes.at[row->shape].of_table[table];
     const struct thread_columns *thread = &rows->threads.at[row->thread];
     struct buffer *out =
-        table == TABLE_EVENTS ? &rows->events.encoded : &rows->batch->tables[table];
+        table == TABLE_BUNDLES ? &rows->bundles.encoded : &rows->batch->tables[table];
 
     if (!shape->bytes)
         share_shape(rows, table, row->shape);
     if (!thread->first.bytes)
         share_thread(rows, row->thread);
-    rows->batch->counts[table]++;
+    rows->batch->counts[table] += table != TABLE_BUNDLES;
     buffer_add(out, buffer_slice(&rows->shared, thread->first));
     add_string(out, row->request);
     buffer_add(out, buffer_slice(&rows->shared, *shape));
@@ -137,28 +72,37 @@ static inline struct buffer *begin_row(struct rows *rows, enum table table,
     return out;
 }
 
-/* Empty if the other columns imply it. */
-static struct text stored_metadata(struct rows *rows, const struct feed_row *row)
-{
-    bool has_tail = trace_shape(rows->trace, row->shape)->tail != 0;
-
-    if (!row->metadata.at && rows->shapes.at[row->shape].implies_metadata &&
-        has_tail == (row->chunk_id != HT_NO_VALUE))
-        return NO_TEXT;
-    return catalog_metadata(&rows->trace->catalog, row->shape, row->chunk_id, row->metadata,
-                            &rows->scratch);
-}
-
 static void add_event(const struct feed_row *row, void *context)
 {
-    struct rows *rows = context;
-    const struct process *process = trace_process(rows->trace, row->thread);
-    struct buffer *out = begin_row(rows, TABLE_EVENTS, row);
+    event_columns_take(&((struct rows *)context)->events, row);
+}
 
-    add_nullable(out, row->chunk_id);
-    add_string(out, stored_metadata(rows, row));
-    sorter_note(&rows->events, trace_recording(rows->trace, process)->run_name, row->request,
-                row->time_ns);
+static void add_bundle(struct rows *rows, const struct bundle *bundle, int64_t after)
+{
+    const struct bundler *bundler = &rows->events.bundler;
+    const struct process *process = trace_process(rows->trace, bundle->thread);
+    const struct bundled_event *first = &bundler->events.at[bundle->first];
+    struct feed_row row = {.id = first->id,
+                           .time_ns = first->time_ns,
+                           .shape = first->shape,
+                           .thread = bundle->thread,
+                           .request = dictionary_text(&bundler->groups, bundle->group)};
+    struct buffer *out = begin_row(rows, TABLE_BUNDLES, &row);
+
+    rows->batch->counts[TABLE_BUNDLES] += event_columns_add(&rows->events, out, bundle, after);
+    sorter_note(&rows->bundles, trace_recording(rows->trace, process)->run_name, row.request,
+                row.time_ns);
+}
+
+void rows_add_bundles(struct rows *rows, int64_t after)
+{
+    struct bundler *bundler = &rows->events.bundler;
+
+    for (size_t i = 0; i < bundler->bundles.count; i++) {
+        if (bundler->events.at[bundler->bundles.at[i].last].id > after)
+            add_bundle(rows, &bundler->bundles.at[i], after);
+    }
+    bundler_clear(bundler);
 }
 
 static void add_gauge(const struct feed_row *row, void *context)
@@ -198,6 +142,7 @@ struct feed_visit rows_begin(struct rows *rows, struct batch *batch, const struc
     rows->shared.count = rows->shapes.count = rows->threads.count = 0;
     array_extend(&rows->shapes, trace->catalog.shapes.count);
     array_extend(&rows->threads, trace->catalog.threads.count);
+    event_columns_begin(&rows->events, trace);
     return (struct feed_visit){add_event, add_gauge, add_span, rows};
 }
 
@@ -353,7 +298,7 @@ void rows_describe(struct rows *rows, const int64_t missed[FEED_KINDS], int64_t 
 
 size_t rows_bytes(const struct rows *rows)
 {
-    size_t bytes = rows->events.encoded.count;
+    size_t bytes = rows->bundles.encoded.count;
 
     for (int table = 0; table < TABLE_COUNT; table++)
         bytes += rows->batch->tables[table].count;
@@ -362,14 +307,14 @@ size_t rows_bytes(const struct rows *rows)
 
 void rows_end(struct rows *rows)
 {
-    sorter_drain(&rows->events, &rows->batch->tables[TABLE_EVENTS]);
+    sorter_drain(&rows->bundles, &rows->batch->tables[TABLE_BUNDLES]);
 }
 
 void rows_free(struct rows *rows)
 {
-    sorter_free(&rows->events);
+    event_columns_free(&rows->events);
+    sorter_free(&rows->bundles);
     buffer_free(&rows->shared);
-    buffer_free(&rows->scratch);
     array_free(&rows->shapes);
     array_free(&rows->threads);
     dictionary_free(&rows->described);

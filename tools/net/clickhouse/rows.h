@@ -2,6 +2,7 @@
 #pragma once
 
 #include "storage/feed.h"
+#include "tools/net/clickhouse/event_columns.h"
 #include "tools/net/clickhouse/schema.h"
 #include "tools/net/clickhouse/sorter.h"
 
@@ -12,7 +13,6 @@ extern const char *const unshipped_causes[FEED_KINDS];
 /* Columns that many rows share, encoded once for a snapshot. */
 struct shape_columns {
     struct slice of_table[TABLE_GAUGES + 1];
-    bool implies_metadata; /* the hop's columns say all that the shape's metadata does */
 };
 
 struct thread_columns {
@@ -21,17 +21,17 @@ struct thread_columns {
 
 struct batch {
     struct buffer tables[TABLE_COUNT];
-    int64_t counts[TABLE_COUNT];
+    int64_t counts[TABLE_COUNT]; /* for bundles, of the events that are new */
 };
 
 /* It starts as all zeros. */
 struct rows {
     struct batch *batch;
-    struct sorter events;
+    struct event_columns events;
+    struct sorter bundles;
     const struct trace *trace;
     uint64_t trace_key;
     struct buffer shared;
-    struct buffer scratch;
     ARRAY(struct shape_columns) shapes;
     ARRAY(struct thread_columns) threads;
     struct dictionary described; /* hashes of the last snapshot's runs, processes and losses */
@@ -40,6 +40,10 @@ struct rows {
 /* Empties the batch, and returns what adds the feed's rows of this snapshot to it. */
 struct feed_visit rows_begin(struct rows *rows, struct batch *batch, const struct trace *trace,
                              uint64_t trace_key);
+
+/* Events wait in the bundler for this. It adds the bundles that have one with an id above `after`.
+ */
+void rows_add_bundles(struct rows *rows, int64_t after);
 
 /* Adds the runs, processes and losses that differ from the last snapshot's. */
 void rows_describe(struct rows *rows, const int64_t missed[FEED_KINDS], int64_t shipped_ns);

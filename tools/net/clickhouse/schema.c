@@ -10,7 +10,7 @@ static const struct {
     const char *create;
     const char *shard;
 } tables[TABLE_COUNT] = {
-    [TABLE_EVENTS] = {"events", SQL_CREATE_EVENTS, SQL_SHARD_BY_REQUEST},
+    [TABLE_BUNDLES] = {"bundles", SQL_CREATE_BUNDLES, SQL_SHARD_BY_REQUEST},
     [TABLE_SPANS] = {"spans", SQL_CREATE_SPANS, SQL_SHARD_BY_REQUEST},
     [TABLE_GAUGES] = {"gauges", SQL_CREATE_GAUGES, "process"},
     [TABLE_PROCESSES] = {"processes", SQL_CREATE_PROCESSES, "trace"},
@@ -18,21 +18,32 @@ static const struct {
     [TABLE_RUNS] = {"runs", SQL_CREATE_RUNS, "trace"},
 };
 
+void schema_bind_events(struct bindings *bindings)
+{
+    bind_sql(bindings, "unbundled", SQL_UNBUNDLED);
+    bind_sql(bindings, "event_name", SQL_EVENT_NAME);
+}
+
+/* The view follows the table that it reads, and so comes before the last one. */
 bool schema_add_statement(struct buffer *out, struct bindings *bindings, const char *cluster,
                           size_t number)
 {
-    size_t table = (number + TABLE_COUNT - 1) % TABLE_COUNT;
+    size_t view = (cluster ? TABLE_COUNT : 0) + TABLE_BUNDLES + 2;
+    size_t place = number - (number > view);
+    size_t table = (place + TABLE_COUNT - 1) % TABLE_COUNT;
 
-    if (number > (size_t)(cluster ? 2 : 1) * TABLE_COUNT)
+    if (place > (size_t)(cluster ? 2 : 1) * TABLE_COUNT)
         return false;
+    schema_bind_events(bindings);
     bind_sql(bindings, "local", cluster ? "_local" : "");
     bind_sql(bindings, "table", tables[table].name);
     bind_sql(bindings, "shard", tables[table].shard);
     bind_literal(bindings, "cluster", text_of(cluster));
     statement_add(out, bindings,
-                  number == 0             ? SQL_CREATE_DATABASE
-                  : number <= TABLE_COUNT ? tables[table].create
-                                          : SQL_CREATE_DISTRIBUTED);
+                  number == 0            ? SQL_CREATE_DATABASE
+                  : number == view       ? SQL_CREATE_EVENTS
+                  : place <= TABLE_COUNT ? tables[table].create
+                                         : SQL_CREATE_DISTRIBUTED);
     return true;
 }
 
@@ -42,8 +53,6 @@ void schema_add_insert(struct buffer *out, struct bindings *bindings, enum table
 
     for (const char *at = tables[table].create; (at = strstr(at, COLUMN_START));) {
         at += strlen(COLUMN_START);
-        if (memmem(at, strcspn(at, "\n"), " ALIAS ", strlen(" ALIAS ")))
-            break;
         buffer_printf(&columns, "%s%.*s", columns.count ? ", " : "", (int)strcspn(at, " "), at);
     }
     bind_sql(bindings, "table", tables[table].name);

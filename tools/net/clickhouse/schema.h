@@ -5,7 +5,7 @@
 
 /* In the order of creating, so that the last one shows that all are there. */
 enum table {
-    TABLE_EVENTS,
+    TABLE_BUNDLES,
     TABLE_SPANS,
     TABLE_GAUGES,
     TABLE_PROCESSES,
@@ -13,6 +13,9 @@ enum table {
     TABLE_RUNS,
     TABLE_COUNT,
 };
+
+/* Binds what a query needs to take bundles apart. */
+void schema_bind_events(struct bindings *bindings);
 
 /* Appends the statements in turn; false past the last. With a cluster, the tables that hold the
  * rows end in _local, and Distributed ones take their names. */

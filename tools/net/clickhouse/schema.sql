@@ -1,39 +1,65 @@
 -- The tables. `ship` fills in what stands in braces, and sends a column for each line that is
--- indented by four spaces, up to the first ALIAS.
+-- indented by four spaces.
 
 -- name: create_database
 CREATE DATABASE IF NOT EXISTS {database}
 
--- A row that is sent again has the same key, and replaces itself. The server's work goes with a
--- row's bytes, so a name or metadata that the hop's columns imply is not stored again.
--- name: create_events
-CREATE TABLE IF NOT EXISTS {database}.events{local} (
+-- The server's work goes with rows and strings. So a row is a bundle of events, named by the time
+-- and id of its first. An event's peer is a place among `peers`. A name or metadata that the hop's
+-- columns imply is stored empty, and those two arrays end with their last that is not. A bundle that
+-- is sent again has the same key, and the one with the most events holds.
+-- name: create_bundles
+CREATE TABLE IF NOT EXISTS {database}.bundles{local} (
     run_id String,
     request_id String,
     stage String,
-    stored_name String,
-    hop_kind Enum8('none' = 0, 'payload' = 1, 'stream_chunk' = 2, 'cuda_ipc' = 3),
-    hop_side Enum8('none' = 0, 'sent' = 1, 'received' = 2),
-    hop_peer String,
     host String,
     pid Int64,
     tid Int64,
     process UInt64,
     trace UInt64,
-    id Int64,
-    timestamp_ns Int64,
-    chunk_id Nullable(Int64),
-    stored_metadata String,
-    event_name String ALIAS if(hop_side = 'none', stored_name, transform(
-        toUInt8(2 * toInt8(hop_kind) + toInt8(hop_side) - 2), [1, 2, 3, 4, 5, 6],
-        ['stage_hop_sent', 'stage_input_received', 'stage_stream_chunk_sent',
-         'stage_stream_chunk_received', 'cuda_ipc_sent', 'cuda_ipc_received'], '')),
-    metadata String ALIAS if(stored_metadata != '', stored_metadata, concat(
-        if(hop_side = 'sent', '\x7b"to_stage":"', '\x7b"from_stage":"'), hop_peer,
-        if(isNull(chunk_id), '"', concat('","chunk_id":', toString(ifNull(chunk_id, 0)))), '}'))
-) ENGINE = ReplacingMergeTree
-PARTITION BY toDate(toUInt16(intDiv(timestamp_ns, 86400000000000)))
-ORDER BY (run_id, request_id, timestamp_ns, trace, id)
+    first_id Int64,
+    first_ns Int64,
+    size UInt8,
+    `event.id_offset` Array(UInt32),
+    `event.timestamp_ns` Array(Int64),
+    `event.chunk_id` Array(Nullable(Int64)),
+    `event.hop_kind` Array(Enum8('none' = 0, 'payload' = 1, 'stream_chunk' = 2, 'cuda_ipc' = 3)),
+    `event.hop_side` Array(Enum8('none' = 0, 'sent' = 1, 'received' = 2)),
+    `event.peer` Array(UInt8),
+    peers Array(String),
+    stored_names Array(String),
+    stored_metadata Array(String)
+) ENGINE = ReplacingMergeTree(size)
+PARTITION BY toDate(toUInt16(intDiv(first_ns, 86400000000000)))
+ORDER BY (run_id, request_id, first_ns, trace, first_id)
+SETTINGS index_granularity = 1024
+
+-- name: create_events
+CREATE VIEW IF NOT EXISTS {database}.events AS
+SELECT run_id, request_id, stage, host, pid, tid, process, trace, first_id + id_offset AS id,
+       timestamp_ns, hop_kind, hop_side, peers[peer] AS hop_peer, chunk_id,
+       {event_name} AS event_name,
+       if(own_metadata != '', own_metadata, concat(
+         if(hop_side = 'sent', '\x7b"to_stage":"', '\x7b"from_stage":"'), hop_peer,
+         if(isNull(chunk_id), '"', concat('","chunk_id":', toString(ifNull(chunk_id, 0)))),
+         '}')) AS metadata
+FROM {unbundled}
+
+-- Older servers take no condition into a view, so a query that wants the key reads from this.
+-- name: unbundled
+{database}.bundles FINAL
+      ARRAY JOIN `event.id_offset` AS id_offset, `event.timestamp_ns` AS timestamp_ns,
+                 `event.chunk_id` AS chunk_id, `event.hop_kind` AS hop_kind,
+                 `event.hop_side` AS hop_side, `event.peer` AS peer,
+                 arrayResize(stored_names, size) AS stored_name,
+                 arrayResize(stored_metadata, size) AS own_metadata
+
+-- name: event_name
+if(hop_side = 'none', stored_name, transform(
+             toUInt8(2 * toInt8(hop_kind) + toInt8(hop_side) - 2), [1, 2, 3, 4, 5, 6],
+             ['stage_hop_sent', 'stage_input_received', 'stage_stream_chunk_sent',
+              'stage_stream_chunk_received', 'cuda_ipc_sent', 'cuda_ipc_received'], ''))
 
 -- A finished span replaces the open one, in whichever order they come.
 -- name: create_spans

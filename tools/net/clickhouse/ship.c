@@ -19,7 +19,7 @@
 #define NEWER_SETTINGS SETTINGS "&wait_for_async_insert=1&max_partitions_per_insert_block=0"
 
 enum {
-    BATCH_BYTES = 23 << 20, /* fewer parts to merge; beyond it the server pays in page faults */
+    BATCH_BYTES = 16 << 20, /* fewer parts to merge; beyond it the server pays in page faults */
     SENDERS = 3,
     NEWER_VERSION = 22,
     OPEN_SCAN_PAUSES = 100, /* a search for open spans is followed by this many times its length */
@@ -236,6 +236,29 @@ static void read_open_spans(struct shipper *shipper, struct trace *trace,
     }
 }
 
+/* A chunk that has grown since is read again from its start, so that its bundles are the same
+ * whenever they are sent, only longer. Retention takes chunks whole, so the start is still there.
+ */
+static bool read_chunk(struct shipper *shipper, struct trace *trace, const struct feed_visit *visit)
+{
+    struct state *state = &shipper->state;
+    int64_t chunk = state->position.chunk;
+    int64_t shipped = state->position.last[FEED_EVENTS];
+    bool has_rows = feed_next(trace, &state->position, visit);
+
+    if (state->position.chunk != chunk) {
+        state->before_chunk = shipped;
+    } else if (state->position.last[FEED_EVENTS] > shipped) {
+        struct feed_position start = state->position;
+
+        start.last[FEED_EVENTS] = state->before_chunk;
+        bundler_clear(&shipper->rows.events.bundler);
+        has_rows = feed_next(trace, &start, visit);
+    }
+    rows_add_bundles(&shipper->rows, shipped);
+    return has_rows;
+}
+
 static void read_batch(struct shipper *shipper, struct trace *trace)
 {
     struct state *state = &shipper->state;
@@ -247,7 +270,7 @@ static void read_batch(struct shipper *shipper, struct trace *trace)
     skip_expired(shipper, trace);
     visit = rows_begin(rows, &shipper->senders[shipper->started % SENDERS].batch, trace,
                        (uint64_t)state->trace_key);
-    while (rows_bytes(rows) < BATCH_BYTES && feed_next(trace, &state->position, &visit))
+    while (rows_bytes(rows) < BATCH_BYTES && read_chunk(shipper, trace, &visit))
         ;
     if (rows_bytes(rows) < BATCH_BYTES)
         read_open_spans(shipper, trace, &visit);
@@ -306,7 +329,7 @@ static int start_batch(struct shipper *shipper)
     trace_close(trace);
     if (shipper->has_more && !shipment->options->follows)
         progress_update(shipment->view->progress, "shipping",
-                        (uint64_t)(shipper->sent[TABLE_EVENTS] + shipper->sent[TABLE_SPANS] +
+                        (uint64_t)(shipper->sent[TABLE_BUNDLES] + shipper->sent[TABLE_SPANS] +
                                    shipper->sent[TABLE_GAUGES]),
                         (uint64_t)(totals.events + totals.spans + totals.gauges));
     if (error)
@@ -341,7 +364,7 @@ static void summarize(const struct shipper *shipper)
     const int64_t *sent = shipper->sent;
 
     tell(shipper, shipper->shipment->say, "shipped %s %s, %s %s and %s gauge %s to %s",
-         grouped(sent[TABLE_EVENTS]).text, plural(sent[TABLE_EVENTS], "event", "events"),
+         grouped(sent[TABLE_BUNDLES]).text, plural(sent[TABLE_BUNDLES], "event", "events"),
          grouped(sent[TABLE_SPANS]).text, plural(sent[TABLE_SPANS], "span", "spans"),
          grouped(sent[TABLE_GAUGES]).text, plural(sent[TABLE_GAUGES], "value", "values"),
          client_name(shipper->server->client));

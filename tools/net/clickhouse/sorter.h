@@ -1,4 +1,4 @@
-/* Puts encoded events in the order of their table's key, which spares the server a quarter of its
+/* Puts encoded bundles in the order of their table's key, which spares the server
  * work: it sorts by comparing every row's strings, where here a request's are compared once. */
 #pragma once
 

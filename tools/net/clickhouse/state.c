@@ -18,6 +18,7 @@ static const struct {
     FIELD("event_ns", position.last_ns[FEED_EVENTS]),
     FIELD("gauge_ns", position.last_ns[FEED_GAUGES]),
     FIELD("finish_ns", position.last_ns[FEED_FINISHES]),
+    FIELD("before_chunk", before_chunk),
     FIELD("sources", position.sources),
     FIELD("sources_hash", position.sources_hash),
     FIELD("missed_events", missed[FEED_EVENTS]),

@@ -8,6 +8,7 @@ struct state {
     int64_t identity;  /* feed_trace_key() */
     int64_t trace_key; /* its name in ClickHouse, which is mostly the same */
     struct feed_position position;
+    int64_t before_chunk; /* the last event before those of the position's chunk */
     int64_t missed[FEED_KINDS];
     int64_t open_chunk; /* the open spans of earlier chunks have been sent */
     int64_t open_spans; /* how many spans it had then, plus its expired rows */

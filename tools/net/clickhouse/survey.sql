@@ -2,17 +2,18 @@
 
 -- name: is_distributed
 SELECT toInt64(count()) FROM system.tables
-WHERE database = {database_name} AND name = 'events' AND engine = 'Distributed'
+WHERE database = {database_name} AND name = 'bundles' AND engine = 'Distributed'
 
 -- name: extent
-SELECT toInt64(min(first_ns)), toInt64(max(last_ns))
-FROM (SELECT min(timestamp_ns) AS first_ns, max(timestamp_ns) AS last_ns, count() AS n
-      FROM {database}.events
+SELECT toInt64(min(earliest_ns)), toInt64(max(latest_ns))
+FROM (SELECT minArray(`event.timestamp_ns`) AS earliest_ns, maxArray(`event.timestamp_ns`) AS latest_ns,
+             count() AS n
+      FROM {database}.bundles
       UNION ALL
-      SELECT min(timestamp_ns) AS first_ns, max(timestamp_ns) AS last_ns, count() AS n
+      SELECT min(timestamp_ns) AS earliest_ns, max(timestamp_ns) AS latest_ns, count() AS n
       FROM {database}.gauges
       UNION ALL
-      SELECT min(start_ns) AS first_ns, max(start_ns + ifNull(duration_ns, 0)) AS last_ns, count() AS n
+      SELECT min(start_ns) AS earliest_ns, max(start_ns + ifNull(duration_ns, 0)) AS latest_ns, count() AS n
       FROM {database}.spans)
 WHERE n > 0
 
@@ -25,11 +26,12 @@ FROM {database}.runs FINAL WHERE {run_filter} AND started_ns IS NOT NULL
 SELECT toInt64(count()) FROM {database}.runs WHERE run_id = {run}
 
 -- name: has_request
-SELECT toInt64(count()) FROM (SELECT 1 FROM {database}.events WHERE request_id = {request} LIMIT 1)
+SELECT toInt64(count()) FROM (SELECT 1 FROM {database}.bundles WHERE request_id = {request} LIMIT 1)
 
 -- name: has_stage
 SELECT toInt64(count())
-FROM (SELECT 1 FROM {database}.events WHERE stage = {stage} OR hop_peer = {stage} LIMIT 1)
+FROM (SELECT 1 FROM {database}.bundles
+      WHERE stage = {stage} OR has(peers, {stage}) LIMIT 1)
 
 -- name: has_key
 SELECT toInt64(count()) FROM ({keys})
