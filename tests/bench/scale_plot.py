@@ -48,12 +48,13 @@ def draw_axes(panel, title):
 
 def draw_curves(panel, curves, bound_name, bound):
     """Names go down the right edge in the curves' order, moved apart where they would overlap."""
+    ranked = sorted({**curves, bound_name: bound}.items(), key=lambda curve: -curve[1][-1])
     label_y = 0
-    for name, values in sorted({**curves, bound_name: bound}.items(), key=lambda c: -c[1][-1]):
+    for place, (name, values) in enumerate(ranked, 1):
         colour = GREY if values is bound else EXPORT if name.startswith("export") else VIEW
         points = panel.curve(values)
         x, y = points[-1]
-        label_y = max(label_y + LINE, y)
+        label_y = min(max(label_y + LINE, y), TOP + HEIGHT - LINE * (len(ranked) - place))
         yield line(points, colour, 'stroke-dasharray="5 3"' if values is bound else "")
         yield line([(x + 2, y), (x + 20, label_y)], colour, 'opacity=".35"')
         yield text(x + 23, label_y, name, colour)
