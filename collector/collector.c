@@ -8,7 +8,7 @@
 
 #define TICK_NS (20 * HT_MS)
 #define HURRIED_TICK_NS (2 * HT_MS)
-#define IDLE_TICK_NS (100 * HT_MS)
+#define SLOW_TICK_NS (100 * HT_MS)
 #define IDLE_AFTER_NS HT_SECOND
 #define CHECK_NS (200 * HT_MS)
 /* Stalls that are closer together than this get one warning. */
@@ -17,8 +17,9 @@
 #define DEFAULT_SPOOL_LIMIT_BYTES (INT64_C(4) << 30)
 
 enum {
-    BUSY_PERCENT = 12,    /* a ring this full is worth another round at once */
-    FILLING_PERCENT = 50, /* and one this full, the loader's share of the CPU */
+    BUSY_PERCENT = 12, /* a ring that gets this full within a tick is worth another round at once */
+    AIMED_PERCENT = 18,   /* a slow tick keeps rings below the quarter at which workers ring */
+    FILLING_PERCENT = 50, /* a ring this full is worth the loader's share of the CPU */
 };
 
 static void free_collector(struct collector *collector)
@@ -198,16 +199,30 @@ static void warn_of_stall(struct collector *collector, int error, int64_t now_ns
     collector->options.notice(buffer_string(&message));
 }
 
+/* At low rates, waking is most of what the collector costs, so it ticks as slowly as the rings
+ * allow. */
+static int64_t tick_ns(int64_t since_ns, unsigned fullest_percent)
+{
+    int64_t wanted_ns = fullest_percent > AIMED_PERCENT / 2
+                            ? since_ns * AIMED_PERCENT / fullest_percent
+                            : 2 * since_ns;
+
+    if (fullest_percent >= BUSY_PERCENT &&
+        (wanted_ns < 3 * TICK_NS / 2 || fullest_percent >= FILLING_PERCENT))
+        return 0;
+    return wanted_ns < TICK_NS ? TICK_NS : wanted_ns < SLOW_TICK_NS ? wanted_ns : SLOW_TICK_NS;
+}
+
 static int64_t pause_ns(const struct collector *collector, bool is_stalled, int64_t now_ns)
 {
+    int64_t usual_ns;
+
     if (is_stalled)
         return collector->drain.is_at_limit && !loader_is_stuck(collector->loader) ? HURRIED_TICK_NS
                                                                                    : TICK_NS;
-    if (collector->drain.fullest_percent >= BUSY_PERCENT)
-        return 0;
-    if (is_idle(collector, now_ns))
-        return IDLE_TICK_NS;
-    return collector->is_hurried ? HURRIED_TICK_NS : TICK_NS;
+    usual_ns = tick_ns(now_ns - collector->drained_ns, collector->drain.fullest_percent);
+    return usual_ns && collector->is_hurried && !is_idle(collector, now_ns) ? HURRIED_TICK_NS
+                                                                            : usual_ns;
 }
 
 unsigned collector_step(struct collector *collector)
@@ -234,6 +249,7 @@ unsigned collector_step(struct collector *collector)
     if (!error && !(is_stalled && loader_is_stuck(collector->loader)))
         atomic_fetch_add_explicit(&control->heartbeat, 1, memory_order_relaxed);
     sleep_ns = pause_ns(collector, is_stalled, now_ns);
+    collector->drained_ns = now_ns;
     atomic_store(&control->asleep, sleep_ns && !is_stalled);
     ready = collector->io.backend->wait(&collector->io, sleep_ns);
     atomic_store(&control->asleep, 0);

@@ -10,8 +10,9 @@
 #include "collector/decoder.h"
 #include "storage/failure.h"
 
-/* The least time between commits when keeping up, and the most when behind. */
-#define COMMIT_NS (100 * HT_MS)
+/* The least time between commits when keeping up, which is just within the drain's slowest tick;
+ * and the most when behind. */
+#define COMMIT_NS (95 * HT_MS)
 #define BACKLOG_COMMIT_NS (500 * HT_MS)
 /* Without WAL a commit takes several round trips to the server, and shuts readers out meanwhile. */
 #define SHARED_COMMIT_NS HT_SECOND

@@ -22,6 +22,7 @@ struct collector {
     int64_t active_ns;  /* when the spool last grew */
     int64_t checked_ns; /* when the channel was last looked over */
     int64_t stalled_ns; /* when the spool last had no room */
+    int64_t drained_ns; /* when the last round began */
     bool is_hurried;
     bool lost_channel;
     bool lost_files;
