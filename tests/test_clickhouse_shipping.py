@@ -385,6 +385,21 @@ def test_an_import_may_grow_but_one_made_anew_is_reported(database):
     assert "1 process was shipped in more than one trace" in database.warnings()
 
 
+def test_a_merge_does_not_pass_for_the_trace_it_was_made_from(database):
+    record_python(EVERYTHING)
+    cli("merge", "trace.db", "-o", "all.db")
+    database.ship()
+    ((own,),) = database.rows("runs", "trace")
+    for bookmark in ("kept", "lost"):
+        database.ship(f"--state={bookmark}", trace="all.db")
+        assert (database.count(), database.count(rest=f"WHERE trace = {own}")) == (6, 3)
+    assert "1 process was shipped in more than one trace" in database.warnings()
+    os.remove("all.db")
+    record_python("hoptrace.mark('other')", options=["-o", "other.db"])
+    cli("merge", "trace.db", "other.db", "-o", "all.db")
+    assert "shipped 1 event," in database.ship("--state=kept", trace="all.db")
+
+
 def test_the_password_is_checked_and_shows_nowhere(database):
     cli("import", write_events([event("a", 1)]))
     Path("secrets").write_text(f"CLICKHOUSE_USER=shipper\nCLICKHOUSE_PASSWORD={PASSWORD}\n")

@@ -159,6 +159,29 @@ static int meet_server(struct shipper *shipper)
     return error ? error : prepare_tables(shipper);
 }
 
+/* Whether its first rows are a collector's, but came from another trace and not from a spool. */
+static bool is_merged(const struct trace *trace)
+{
+    const struct recording *first = NULL;
+
+    for (size_t i = 1; i < trace->processes.count; i++) {
+        const struct process *process = &trace->processes.at[i];
+
+        if (process->events + process->spans + process->gauges + process->expired &&
+            (!first || process->recording < first->id))
+            first = trace_recording(trace, process);
+    }
+    return first && first->channel.at && !first->loaded.segment;
+}
+
+/* A merge numbers and bundles the rows anew, so it must not pass for its first source. */
+static int64_t identity_of(const struct trace *trace)
+{
+    uint64_t key = feed_trace_key(trace);
+
+    return (int64_t)(is_merged(trace) ? ht_hash(key, "merged", strlen("merged")) : key);
+}
+
 static bool is_one_hosts_own(const struct trace *trace)
 {
     for (size_t i = 1; i < trace->recordings.count; i++) {
@@ -167,15 +190,16 @@ static bool is_one_hosts_own(const struct trace *trace)
         if (!recording->channel.at || !text_equals(recording->host, trace->recordings.at[1].host))
             return false;
     }
-    return true;
+    return !is_merged(trace);
 }
 
-/* A collector's rows keep their ids in every copy. Those of an import or merge that was made anew
- * may not, so it gets a name of its own, by which a view can tell that they are there twice. */
+/* A collector's rows keep their ids in every copy of the file. Those of an import or merge that
+ * was made anew may not, so it gets its own name, by which a view tells that they are there twice.
+ */
 static void meet_trace(struct shipper *shipper, struct trace *trace)
 {
     const struct state *state = &shipper->state;
-    int64_t identity = (int64_t)feed_trace_key(trace);
+    int64_t identity = identity_of(trace);
     bool is_akin = identity == state->identity;
 
     if ((is_akin && feed_continues(trace, &state->position)) || trace->database->error)

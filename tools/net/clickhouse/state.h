@@ -5,7 +5,7 @@
 #include "tools/net/bookmark.h"
 
 struct state {
-    int64_t identity;  /* feed_trace_key() */
+    int64_t identity;  /* the same in every copy of the file */
     int64_t trace_key; /* its name in ClickHouse, which is mostly the same */
     struct feed_position position;
     int64_t before_chunk; /* the last event before those of the position's chunk */
