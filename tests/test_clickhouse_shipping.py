@@ -400,6 +400,20 @@ def test_a_merge_does_not_pass_for_the_trace_it_was_made_from(database):
     assert "shipped 1 event," in database.ship("--state=kept", trace="all.db")
 
 
+def test_an_import_that_is_bundled_anew_without_its_bookmark_is_reported(sharded):
+    files = [write_events([event("a", at)], f"{at}.jsonl") for at in range(2)]
+    for file in files:
+        cli("import", file)
+    for bookmark in ("kept", "lost"):
+        sharded.ship(f"--state={bookmark}")
+        assert (sharded.count(), sharded.warnings()) == (2, "")
+    cli("import", *files, "-o", "again.db")
+    sharded.ship(trace="again.db")
+    for narrowing in ([], ["--run=run", "--request=r"]):
+        assert "1 trace was shipped in more than one version" in sharded.warnings(*narrowing)
+    assert "version" not in sharded.warnings("--run=another")
+
+
 def test_the_password_is_checked_and_shows_nowhere(database):
     cli("import", write_events([event("a", 1)]))
     Path("secrets").write_text(f"CLICKHOUSE_USER=shipper\nCLICKHOUSE_PASSWORD={PASSWORD}\n")

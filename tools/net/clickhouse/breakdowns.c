@@ -70,6 +70,7 @@ static void bind_filters(struct bindings *bindings, const struct query_filter *f
              : is_hops   ? AND SQL_HOP_WITHIN
                          : AND SQL_STAGE_WITHIN);
     bind_sql(bindings, "run_filter", filter->run.at ? SQL_FILTER_RUN : "1");
+    bind_sql(bindings, "request_filter", filter->request.at ? SQL_FILTER_REQUEST : "1");
 }
 
 static void bind_keys(struct bindings *bindings, const char *by, bool is_hops)

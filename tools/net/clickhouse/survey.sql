@@ -53,3 +53,11 @@ SELECT toInt64(count()) FROM {database}.runs FINAL WHERE abandoned AND {run_filt
 SELECT toInt64(count())
 FROM (SELECT process FROM {database}.processes FINAL WHERE stored > 0 AND {run_filter}
       GROUP BY process, started_ns HAVING count() > 1)
+
+-- A trace numbers its events without gaps. Where one name has more events than numbers, traces that
+-- began alike were shipped under it, and their bundles did not all replace each other.
+-- name: count_remade
+SELECT toInt64(count())
+FROM (SELECT trace FROM {database}.bundles FINAL WHERE {run_filter} AND {request_filter}
+      GROUP BY trace
+      HAVING toInt64(sum(size)) > max(first_id + `event.id_offset`[-1]) - min(first_id) + 1)

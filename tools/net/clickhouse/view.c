@@ -213,11 +213,31 @@ static void warn_of_loss(const struct view *view, struct text cause, int64_t cou
                   totals_explain(name.at));
 }
 
+static int warn_of_doubles(struct server *server, const struct view *view)
+{
+    int64_t doubled = 0;
+    int64_t remade = 0;
+    int error = server_ask_integers(server, SQL_COUNT_DOUBLED, &doubled, 1);
+
+    if (!error)
+        error = server_ask_integers(server, SQL_COUNT_REMADE, &remade, 1);
+    if (doubled)
+        view_warn(view,
+                  "%s %s shipped in more than one trace, and may count twice; ship each host's "
+                  "own trace only, and not also a merged or reimported one",
+                  grouped(doubled).text, plural(doubled, "process was", "processes were"));
+    if (remade)
+        view_warn(view,
+                  "%s %s shipped in more than one version, and some events may count twice; "
+                  "ship an import or merge that was made anew to another --database",
+                  grouped(remade).text, plural(remade, "trace was", "traces were"));
+    return error;
+}
+
 int clickhouse_warn_of_losses(struct server *server, const struct view_options *options)
 {
     struct view view = {.options = options};
     int64_t abandoned = 0;
-    int64_t doubled = 0;
     int error = server_ask(server, SQL_LOSSES);
 
     while (!error && server->unread.bytes) {
@@ -230,18 +250,11 @@ int clickhouse_warn_of_losses(struct server *server, const struct view_options *
         error = server_check_answer(server);
     if (!error)
         error = server_ask_integers(server, SQL_COUNT_ABANDONED, &abandoned, 1);
-    if (!error)
-        error = server_ask_integers(server, SQL_COUNT_DOUBLED, &doubled, 1);
     if (abandoned)
         view_warn(&view,
                   "%s %s without finishing, so an unknown number of events is missing; run "
                   "`hoptrace recover` there, and ship again",
                   grouped(abandoned).text,
                   plural(abandoned, "collector ended", "collectors ended"));
-    if (doubled)
-        view_warn(&view,
-                  "%s %s shipped in more than one trace, and may count twice; ship each host's "
-                  "own trace only, and not also a merged or reimported one",
-                  grouped(doubled).text, plural(doubled, "process was", "processes were"));
-    return error;
+    return error ? error : warn_of_doubles(server, &view);
 }
