@@ -414,6 +414,20 @@ def test_an_import_that_is_bundled_anew_without_its_bookmark_is_reported(sharded
     assert "version" not in sharded.warnings("--run=another")
 
 
+@pytest.mark.parametrize("has_bundles", [False, True])
+def test_a_database_whose_events_are_a_table_is_refused(database, has_bundles):
+    cli("import", write_events([event("a", 1)]))
+    database.server.run_script(f"""
+        CREATE DATABASE {database.name};
+        CREATE TABLE {database.name}.events (id Int64) ENGINE = ReplacingMergeTree ORDER BY id;
+        """)
+    database.create_on([database.server] * has_bundles)
+    for words in (["ship", "trace.db"], ["stages"], ["hops", "--since=5m"]):
+        assert "`events` is a table there" in cli(*words, *database.options, status=1).stderr
+    database.server.run(f"DROP DATABASE {database.name}")
+    assert "shipped 1 event" in database.ship()
+
+
 def test_the_password_is_checked_and_shows_nowhere(database):
     cli("import", write_events([event("a", 1)]))
     Path("secrets").write_text(f"CLICKHOUSE_USER=shipper\nCLICKHOUSE_PASSWORD={PASSWORD}\n")

@@ -6,6 +6,7 @@
 
 #include "proto/clock.h"
 #include "storage/failure.h"
+#include "tools/net/clickhouse/sql.h"
 
 #define INSERT_TIMEOUT_NS (300 * HT_SECOND)
 #define QUERY_TIMEOUT_NS (86400 * HT_SECOND)
@@ -228,4 +229,18 @@ int server_ask_integers(struct server *server, const char *sql, int64_t *values,
     for (size_t i = 0; !error && i < count; i++)
         values[i] = server_take_integer(server);
     return error ? error : server_check_answer(server);
+}
+
+int server_check_schema(struct server *server)
+{
+    int64_t is_current = 1;
+    int error = server_ask_integers(server, SQL_LACKS_EVENTS_TABLE, &is_current, 1);
+
+    if (!error && !is_current)
+        return fail(EEXIST,
+                    "%s: `events` is a table there, as an older hoptrace made it, and this one "
+                    "keeps events in `bundles`; give another --database, or drop that database "
+                    "and ship again",
+                    client_name(server->client));
+    return server->refusal == REFUSAL_NO_RIGHT ? 0 : error;
 }

@@ -45,3 +45,6 @@ int server_check_answer(const struct server *server);
 
 /* For an answer that is one row of Int64s. */
 int server_ask_integers(struct server *server, const char *sql, int64_t *values, size_t count);
+
+/* Fails if the database has the older schema. A user who may not look is let through. */
+int server_check_schema(struct server *server);

@@ -156,6 +156,8 @@ static int meet_server(struct shipper *shipper)
     /* A setting that it does not know would fail the insert. */
     for (size_t i = 0; i < SENDERS; i++)
         shipper->senders[i].settings = version >= NEWER_VERSION ? NEWER_SETTINGS : SETTINGS;
+    if (!error)
+        error = server_check_schema(shipper->server);
     return error ? error : prepare_tables(shipper);
 }
 

@@ -4,6 +4,11 @@
 SELECT toInt64(count()) FROM system.tables
 WHERE database = {database_name} AND name = 'bundles' AND engine = 'Distributed'
 
+-- name: lacks_events_table
+SELECT toInt64(count() = 0) FROM system.tables
+WHERE database = {database_name} AND name = 'events'
+  AND (engine LIKE '%MergeTree' OR engine = 'Distributed')
+
 -- name: extent
 SELECT toInt64(min(earliest_ns)), toInt64(max(latest_ns))
 FROM (SELECT minArray(`event.timestamp_ns`) AS earliest_ns, maxArray(`event.timestamp_ns`) AS latest_ns,
