@@ -4,6 +4,7 @@
 #include <err.h>
 #include <fcntl.h>
 #include <stdbool.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "storage/text.h"
@@ -35,13 +36,22 @@ static int open_temporary(void)
     return -1;
 }
 
+/* Writing at the limit would end the program with SIGXFSZ. */
+static bool file_may_reach(uint64_t bytes)
+{
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes <= limit.rlim_cur;
+}
+
 static bool append(struct spilled *block, const void *data)
 {
     if (!spill.blocks) {
         spill.file = open_temporary();
         spill.end = 0;
     }
-    if (pwrite(spill.file, data, block->bytes, spill.end) != (ssize_t)block->bytes) {
+    if (!file_may_reach((uint64_t)spill.end + block->bytes) ||
+        pwrite(spill.file, data, block->bytes, spill.end) != (ssize_t)block->bytes) {
         if (!spill.blocks && spill.file >= 0)
             close(spill.file);
         return false;

@@ -1,7 +1,6 @@
 /* Sorting more than memory is to hold, with and without room for a temporary file. */
 #include "tests/unit/unit.h"
 
-#include <signal.h>
 #include <sys/resource.h>
 
 #include "storage/sorting.h"
@@ -61,7 +60,6 @@ TEST(what_the_file_has_no_room_for_stays_in_memory)
 {
     struct rlimit before;
 
-    signal(SIGXFSZ, SIG_IGN);
     getrlimit(RLIMIT_FSIZE, &before);
     for (size_t runs = 0; runs < 2; runs++) {
         size_t in_file;
@@ -73,6 +71,19 @@ TEST(what_the_file_has_no_room_for_stays_in_memory)
     }
 }
 
+TEST(a_limit_that_allows_no_file_raises_no_signal)
+{
+    struct rlimit before;
+    size_t in_file;
+
+    getrlimit(RLIMIT_FSIZE, &before);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, before.rlim_max});
+    in_file = sort_and_check(200000);
+    setrlimit(RLIMIT_FSIZE, &before);
+    assert_int_equal(in_file, 0);
+}
+
 RUN_TESTS(cmocka_unit_test(a_few_records_need_no_file),
           cmocka_unit_test(many_records_come_back_whole_and_in_a_stable_order),
-          cmocka_unit_test(what_the_file_has_no_room_for_stays_in_memory))
+          cmocka_unit_test(what_the_file_has_no_room_for_stays_in_memory),
+          cmocka_unit_test(a_limit_that_allows_no_file_raises_no_signal))
