@@ -103,18 +103,6 @@ static uint64_t usable_bytes(const struct ht_ring *ring, bool is_span_end)
     return ring->data_bytes - (is_span_end ? 0 : ring->data_bytes / 16);
 }
 
-/* The program's own use of /dev/shm comes first, so some of it is left free: a quarter, or as much
- * as the budget. */
-static bool crowds_program(struct ht_shm_space space, uint64_t budget_bytes, uint64_t bytes)
-{
-    uint64_t spare_bytes =
-        space.total_bytes / 4 < budget_bytes ? space.total_bytes / 4 : budget_bytes;
-
-    return space.total_bytes && space.free_bytes < spare_bytes + bytes;
-}
-
-/* Half the budget is kept for threads that have no ring that their record fits in, so that a few
- * busy ones cannot shut the others out. */
 static bool grow(struct ht_thread *thread, size_t record_bytes)
 {
     uint64_t budget_bytes = thread->seat.channel.control->budget_bytes;
@@ -132,11 +120,12 @@ static bool grow(struct ht_thread *thread, size_t record_bytes)
     space = ht_shm_space();
     for (bytes = bytes > least ? bytes : least; bytes >= least; bytes /= 2) {
         thread->shm_was_full =
-            crowds_program(space, budget_bytes, bytes) && !(is_needed && bytes == least);
+            ht_shm_crowds_program(space, budget_bytes, bytes) && !(is_needed && bytes == least);
         if (thread->shm_was_full)
             continue;
         if (bytes <= HT_RING_MAX_BYTES &&
-            move_to_new_ring(thread, (uint32_t)bytes, is_needed ? budget_bytes : budget_bytes / 2))
+            move_to_new_ring(thread, (uint32_t)bytes,
+                             is_needed ? budget_bytes : ht_growth_allowance_bytes(budget_bytes)))
             return true;
     }
     thread->grow_retry_ns = ht_clock_ns(CLOCK_MONOTONIC) + GROW_RETRY_NS;

@@ -221,8 +221,13 @@ static int64_t pause_ns(const struct collector *collector, bool is_stalled, int6
         return collector->drain.is_at_limit && !loader_is_stuck(collector->loader) ? HURRIED_TICK_NS
                                                                                    : TICK_NS;
     usual_ns = tick_ns(now_ns - collector->drained_ns, collector->drain.fullest_percent);
-    return usual_ns && collector->is_hurried && !is_idle(collector, now_ns) ? HURRIED_TICK_NS
-                                                                            : usual_ns;
+    if (!usual_ns || is_idle(collector, now_ns))
+        return usual_ns;
+    if (collector->is_hurried)
+        return HURRIED_TICK_NS;
+    /* With no memory to spare, what a slow tick leaves in the rings is missing from the next burst,
+     * and what it leaves to ended workers is missing from the next worker. */
+    return usual_ns > TICK_NS && !roster_has_room(collector->drain.roster) ? TICK_NS : usual_ns;
 }
 
 unsigned collector_step(struct collector *collector)

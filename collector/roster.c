@@ -184,6 +184,21 @@ void roster_update(struct roster *roster, int64_t now_ns, bool is_idle)
     }
 }
 
+bool roster_has_room(const struct roster *roster)
+{
+    const struct ht_control *control = roster->channel->control;
+    uint64_t budget_bytes = control->budget_bytes;
+    uint64_t largest_bytes = HT_RING_MIN_BYTES;
+
+    for (size_t i = 0; i < roster->feeds.count; i++) {
+        if (roster->feeds.at[i].ring.data_bytes > largest_bytes)
+            largest_bytes = roster->feeds.at[i].ring.data_bytes;
+    }
+    return ht_channel_used_bytes(control) + 2 * largest_bytes <=
+               ht_growth_allowance_bytes(budget_bytes) &&
+           !ht_shm_crowds_program(ht_shm_space(), budget_bytes, 2 * largest_bytes);
+}
+
 bool roster_repair(struct roster *roster)
 {
     struct ht_control *control = roster->channel->control;

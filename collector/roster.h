@@ -64,6 +64,9 @@ void roster_update(struct roster *roster, int64_t now_ns, bool is_idle);
 /* Puts back the slots and entries that a worker has overwritten, and says if there were any. */
 bool roster_repair(struct roster *roster);
 
+/* Whether the budget and /dev/shm would let any one ring double. */
+bool roster_has_room(const struct roster *roster);
+
 /* Whether nothing more will be read from a worker after the next round. */
 static inline bool roster_is_last_round(const struct roster *roster, const struct worker *worker)
 {

@@ -162,5 +162,23 @@ struct ht_shm_space {
 };
 struct ht_shm_space ht_shm_space(void);
 
+/* The program's own use of /dev/shm comes first, so some of it is left free: a quarter, or as much
+ * as the budget. */
+static inline bool ht_shm_crowds_program(struct ht_shm_space space, uint64_t budget_bytes,
+                                         uint64_t bytes)
+{
+    uint64_t spare_bytes =
+        space.total_bytes / 4 < budget_bytes ? space.total_bytes / 4 : budget_bytes;
+
+    return space.total_bytes && space.free_bytes < spare_bytes + bytes;
+}
+
+/* Half the budget is kept for threads that have no ring that their record fits in, so that a few
+ * busy ones cannot shut the others out. */
+static inline uint64_t ht_growth_allowance_bytes(uint64_t budget_bytes)
+{
+    return budget_bytes / 2;
+}
+
 /* Shared memory that the channel's segments take now. */
 uint64_t ht_channel_used_bytes(const struct ht_control *control);

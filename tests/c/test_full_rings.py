@@ -2,6 +2,7 @@
 
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from product import SHM, WORKER, cli, column, record, rows, ticks, value, view, wait_until
@@ -101,3 +102,28 @@ def test_an_ended_threads_grown_ring_goes_back_to_the_budget(collect, worker, ch
     collector.send_signal(signal.SIGCONT)
     wait_until(lambda: value("SELECT count(*) FROM events") == 100_000)
     wait_until(lambda: not list(SHM.glob(f"hoptrace.{channel}@*.r*")))
+
+
+def rounds_a_second(process):
+    """Under a trickle of events, every round of the drain lengthens the spool."""
+    sizes = set()
+    began = time.monotonic()
+    while time.monotonic() - began < 1:
+        assert process.ask(1)
+        sizes.add(sum(path.stat().st_size for path in Path("trace.db-spool").iterdir()))
+        time.sleep(0.004)
+    return len(sizes) / (time.monotonic() - began)
+
+
+def test_a_trickle_is_drained_seldom_while_rings_can_grow(collect, worker):
+    collect("--shm-budget=4M")
+    process = worker()
+    rounds_a_second(process)
+    assert rounds_a_second(process) < 20
+
+
+def test_a_trickle_is_drained_often_once_rings_cannot_grow(collect, worker):
+    collect("--shm-budget=256K")
+    process = worker()
+    rounds_a_second(process)
+    wait_until(lambda: rounds_a_second(process) > 20)
