@@ -470,9 +470,9 @@ int loader_finish(struct loader *loader, int64_t ended_ns, const struct progress
     atomic_store(&loader->yield_until_ns, 0);
     error = finish(loader, ended_ns);
     if (!error && ended_ns) {
-        if (!journal_end(writer_journal(loader->writer)))
-            notice(loader, loader->options.trace_path,
-                   ": a reader has it open, so it stays in WAL mode: copy its -wal file with it");
+        if (journal_end(writer_journal(loader->writer)))
+            notice(loader, failure_message(),
+                   ", so it stays in WAL mode: copy its -wal file with it");
         spool_remove_segments(loader->options.spool, INT64_MAX);
     }
     free_loader(loader);

@@ -82,10 +82,11 @@ int journal_empty(struct journal *journal)
     return 0;
 }
 
-bool journal_end(struct journal *journal)
+int journal_end(struct journal *journal)
 {
     int64_t deadline_ns = ht_clock_ns(CLOCK_MONOTONIC) + END_PATIENCE_NS;
     int has_moved = false;
+    int result;
 
     /* The log of a file that was renamed stays behind under the old name, so leave nothing in it.
      */
@@ -93,15 +94,17 @@ bool journal_end(struct journal *journal)
     if (has_moved) {
         sqlite3_wal_checkpoint_v2(journal->database->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE,
                                   NULL, NULL);
-        return true;
+        return 0;
     }
     /* SQLite does not wait for readers here, and most of them are gone in a moment. */
-    while (sqlite3_exec(journal->database->connection, SQL_LEAVE_WAL, NULL, NULL, NULL)) {
-        if (ht_clock_ns(CLOCK_MONOTONIC) > deadline_ns) {
-            journal_checkpoint(journal);
-            return false;
-        }
+    while (
+        (result = sqlite3_exec(journal->database->connection, SQL_LEAVE_WAL, NULL, NULL, NULL)) &&
+        ht_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
         ht_clock_sleep(RETRY_NS);
-    }
-    return true;
+    if (!result)
+        return 0;
+    journal_checkpoint(journal);
+    if (result == SQLITE_BUSY)
+        return fail(EBUSY, "%s: a reader has it open", journal->database->path);
+    return fail(EIO, "%s: %s", journal->database->path, sqlite3_errstr(result));
 }

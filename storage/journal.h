@@ -32,5 +32,5 @@ static inline bool journal_is_full(const struct journal *journal)
 /* Waits a second at most for the readers. Its failure does not stick. */
 int journal_empty(struct journal *journal);
 
-/* Makes the trace a single file again. False if a reader is attached, which does no harm. */
-bool journal_end(struct journal *journal);
+/* Makes the trace a single file again. Its failure does no harm, and does not stick. */
+int journal_end(struct journal *journal);

@@ -72,7 +72,7 @@ def test_an_attached_reader_is_a_warning_and_no_failure(collect, worker):
     with contextlib.closing(sqlite3.connect("trace.db")) as reader:
         reader.execute("BEGIN").execute("SELECT * FROM runs").fetchall()
         worker().ask(3)
-        assert "stays in WAL mode" in collector.finish(signal.SIGINT)
+        assert "a reader has it open, so it stays in WAL mode" in collector.finish(signal.SIGINT)
     assert ticks() == [0, 1, 2]
 
 

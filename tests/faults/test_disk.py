@@ -7,7 +7,7 @@ import sqlite3
 from pathlib import Path
 
 import pytest
-from product import WORKER, cli, record, rows, run, ticks, value, view
+from product import HOPTRACE, WORKER, cli, record, rows, run, ticks, value, view
 
 LIMIT_BYTES = 4 << 20
 
@@ -72,6 +72,16 @@ def test_a_reader_that_never_finishes_bounds_the_log_and_the_spool(collect, work
     asked = await_loading(process, 1_000_000)
     collector.finish(signal.SIGTERM)
     assert_books_balance(asked)
+
+
+def test_a_trace_that_cannot_take_in_its_log_does_not_blame_a_reader():
+    record(WORKER, "threads", 1, 300_000)
+    limit = f"--fsize={Path('trace.db').stat().st_size}"
+    ended = run(
+        "prlimit", limit, HOPTRACE, "record", "--on-full=wait", "--", WORKER, "threads", 1, 10_000
+    )
+    assert "trace.db: disk I/O error, so it stays in WAL mode" in ended.stderr
+    assert value("SELECT count(*) FROM events") == 310_000
 
 
 def test_in_wait_mode_a_small_spool_only_slows_the_workers(collect, worker, io):
