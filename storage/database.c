@@ -301,6 +301,18 @@ void database_close(struct database *database)
     free(database);
 }
 
+void database_remove(const char *path)
+{
+    static const char *const suffixes[] = {"", "-journal", "-wal", "-shm"};
+
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+        CLEANUP(buffer_free) struct buffer file = {0};
+
+        buffer_printf(&file, "%s%s", path, suffixes[i]);
+        unlink(buffer_string(&file));
+    }
+}
+
 int database_check(const char *path)
 {
     struct database *database;

@@ -74,6 +74,9 @@ void database_close(struct database *database);
  * as does one so large that the check would keep a collector from starting for seconds. */
 int database_check(const char *path);
 
+/* Deletes a closed trace, with what SQLite leaves beside it after a failure or for a reader. */
+void database_remove(const char *path);
+
 /* Records the connection's last error, unless one is recorded, and returns the recorded one. */
 int database_fail(struct database *database);
 int database_fail_damaged(struct database *database, const char *what);

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from product import (
+    HOPTRACE,
     START_NS,
     WORKER,
     cli,
@@ -17,6 +18,7 @@ from product import (
     pick,
     record,
     rows,
+    run,
     span,
     value,
     view,
@@ -141,6 +143,13 @@ def test_several_traces_keep_their_spans_and_losses_apart():
 def test_a_file_without_events_is_an_error_and_leaves_no_trace(content, cause):
     Path("input").write_bytes(content)
     assert f"input: {cause}" in cli("import", "input", status=1).stderr
+    assert os.listdir() == ["input"]
+
+
+def test_a_first_import_that_cannot_write_leaves_no_files():
+    lines = write_events((event("x", n, request=f"{n:0100}") for n in range(100_000)), "input")
+    failed = run("prlimit", "--fsize=1000000", HOPTRACE, "import", lines, status=1)
+    assert "trace.db: disk I/O error" in failed.stderr
     assert os.listdir() == ["input"]
 
 

@@ -57,19 +57,6 @@ void parts_free(struct parts *parts)
     array_free(&parts->paths);
 }
 
-static void remove_part(const char *path)
-{
-    /* A reader may have kept it in WAL mode. */
-    static const char *const suffixes[] = {"", "-wal", "-shm"};
-
-    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
-        CLEANUP(buffer_free) struct buffer file = {0};
-
-        buffer_printf(&file, "%s%s", path, suffixes[i]);
-        unlink(buffer_string(&file));
-    }
-}
-
 /* After a kill between the commit and the removal, the copy finds that it has nothing to add. */
 static int move_part(const char *path, const char *trace_path)
 {
@@ -88,7 +75,7 @@ static int move_part(const char *path, const char *trace_path)
     writer_close(writer);
     trace_close(part);
     if (!error)
-        remove_part(path);
+        database_remove(path);
     return error;
 }
 

@@ -285,7 +285,7 @@ int sources_store(struct sources *sources, const char *path)
         error = writer_finish(writer, HT_NO_VALUE, true, sources->progress);
     writer_close(writer);
     if (error && is_new)
-        unlink(path);
+        database_remove(path);
     spool_close(&spool);
     return error;
 }
