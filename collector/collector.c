@@ -272,7 +272,8 @@ struct collector_status collector_status(const struct collector *collector)
                                       .lost_files = collector->lost_files};
 
     if (roster) {
-        status.joined = roster->joined;
+        /* Those that ended under a killed collector have left only their serial numbers. */
+        status.joined = roster->joined || (roster->resumed && atomic_load(&control->next_serial));
         status.attached = atomic_load(&control->attachments);
         status.turned_away = atomic_load(&control->turned_away);
     }

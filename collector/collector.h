@@ -21,8 +21,8 @@ struct collector_options {
 
 struct collector_status {
     int64_t recording;
-    uint64_t joined;      /* processes that have recorded */
     unsigned loss_causes; /* a bit for each enum ht_loss that a worker has counted */
+    bool joined;          /* a process has recorded */
     bool lost_files;      /* the trace or its spool was deleted or renamed; finish the collector */
     bool attached;        /* a program has mapped the channel */
     bool turned_away;     /* a client of another version has tried */

@@ -169,6 +169,15 @@ def test_a_collector_that_takes_over_pairs_what_the_killed_one_had_waiting(colle
     wait_until(lambda: value("SELECT count(*) FROM hops") == 2)
 
 
+def test_a_collector_that_takes_over_does_not_say_that_no_worker_came(collect, worker, channel):
+    collector = collect()
+    worker("every_call").finish()
+    wait_until(lambda: value("SELECT count(ended_ns) FROM processes") == 1)
+    time.sleep(0.3)  # until its slot is free
+    collector.finish(signal.SIGKILL, status=-9)
+    assert "no worker" not in cli("collect", "--channel", channel, "--duration=50ms").stderr
+
+
 def test_workers_record_as_soon_as_a_collector_says_that_it_has_started(
     collect, worker, channel, io
 ):
