@@ -29,9 +29,9 @@ int database_fail(struct database *database)
         database->error = fail(EINVAL, "%s: not a hoptrace trace: %s", database->path, message);
     else if (code == SQLITE_CORRUPT)
         database_fail_damaged(database, message);
-    else if (code == SQLITE_FULL && strcmp(database->path, TEMPORARY_NAME) == 0)
-        database->error = fail(EIO, "%s: %s; set SQLITE_TMPDIR to a folder with more room",
-                               database->path, message);
+    else if (code == SQLITE_FULL && database->mode != DATABASE_WRITE)
+        database->error = fail(EIO, "the disk for temporary files is full; set SQLITE_TMPDIR to a "
+                                    "folder with more room");
     else if ((code == SQLITE_CANTOPEN || code == SQLITE_IOERR) && cause)
         database->error = fail(cause, "%s: %s: %s", database->path, message, strerror(cause));
     else
@@ -240,6 +240,7 @@ int database_open(struct database **result, const char *path, enum database_mode
         return error;
     database = allocate_zeroed(sizeof(*database));
     database->path = text_copy(text_of(mode == DATABASE_TEMPORARY ? TEMPORARY_NAME : path));
+    database->mode = mode;
     /* To SQLite, ":memory:" and "file:..." are not file names. */
     if (mode != DATABASE_TEMPORARY) {
         buffer_printf(&name, "%s%s", path[0] == '/' ? "" : "./", path);
@@ -277,8 +278,10 @@ int database_duplicate(struct database **result, struct database *source)
     if (backup)
         sqlite3_backup_step(backup, -1);
     if (!backup || sqlite3_backup_finish(backup) != SQLITE_OK) {
-        error = fail(EIO, "%s: cannot make a temporary copy: %s", source->path,
-                     sqlite3_errmsg(copy->connection));
+        error = sqlite3_errcode(copy->connection) == SQLITE_FULL
+                    ? database_fail(copy)
+                    : fail(EIO, "%s: cannot make a temporary copy: %s", source->path,
+                           sqlite3_errmsg(copy->connection));
         database_close(copy);
         return error;
     }

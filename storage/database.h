@@ -27,6 +27,7 @@ struct database_statement {
 struct database {
     sqlite3 *connection;
     char *path;
+    enum database_mode mode;
     struct filesystem filesystem;
     int error;
     ARRAY(struct database_statement) statements;

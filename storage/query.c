@@ -77,8 +77,9 @@ static int authorize(void *context, int action, const char *first, const char *s
 static int query_failure(struct trace *trace)
 {
     sqlite3 *connection = trace->database->connection;
+    int code = sqlite3_errcode(connection);
 
-    if (sqlite3_errcode(connection) == SQLITE_CORRUPT)
+    if (code == SQLITE_CORRUPT || code == SQLITE_FULL)
         return database_fail(trace->database);
     return fail(EINVAL, "SQL: %s", sqlite3_errmsg(connection));
 }

@@ -168,6 +168,20 @@ def test_an_import_onto_a_full_disk_changes_nothing(host):
 
 
 @pytest.mark.privileged
+def test_a_full_temporary_folder_is_not_blamed_on_the_trace(host):
+    host.mount_disk("scratch", "64K")
+    record(WORKER, "threads", 1, 1_500_000, options=["--on-full=wait"])
+    cli("export", "trace.db", "--to=jsonl", "--out=events.jsonl")
+    for words in (
+        ["export", "trace.db", "--to=jsonl"],
+        ["sql", "trace.db", "SELECT * FROM events ORDER BY metadata"],
+        ["report", "events.jsonl"],
+    ):
+        failed = run(*host, "env", "SQLITE_TMPDIR=scratch", HOPTRACE, *words, status=1)
+        assert "the disk for temporary files is full; set SQLITE_TMPDIR" in failed.stderr
+
+
+@pytest.mark.privileged
 def test_a_finished_trace_opens_from_a_read_only_folder(host):
     os.mkdir("folder")
     record(WORKER, "every_call", options=["-o", "folder/trace.db"])
