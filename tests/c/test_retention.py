@@ -131,7 +131,7 @@ def test_spans_of_slow_and_fast_threads_expire_in_the_order_they_came(collect, w
     assert_whole()
 
 
-@pytest.mark.unsanitized  # Python is not built for ThreadSanitizer
+@pytest.mark.unsanitized  # too slow under ThreadSanitizer
 def test_names_threads_and_requests_that_have_expired_make_room():
     script = """if True:
         import threading, hoptrace
