@@ -84,7 +84,7 @@ def the_server_takes_the_schema(reader, block):
     assert client.split()[0] == "clickhouse-client"
     reader.clickhouse.run("DROP DATABASE hoptrace")
     reader.clickhouse.run_script(reader.run_command(printing))
-    assert reader.clickhouse.value("SELECT count() FROM hoptrace.events_local") == 0
+    assert reader.clickhouse.value("SELECT count() FROM hoptrace.bundles_local") == 0
 
 
 # The page, the block's first words, why it is not run, and the check.
