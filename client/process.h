@@ -55,8 +55,9 @@ static inline uint64_t ht_process_ticket(uint32_t session)
 static inline hoptrace_name ht_process_current_stage(void)
 {
     /* Pairs with the release in hoptrace_set_stage. */
-    return ht_local.stage ? ht_local.stage
-                          : atomic_load_explicit(&ht_process_stage, memory_order_acquire);
+    hoptrace_name stage = atomic_load_explicit(&ht_process_stage, memory_order_acquire);
+
+    return ht_local.stage ? ht_local.stage : stage;
 }
 
 /* The lock marks the thread busy, defers cancellation, and restores errno when released. */

@@ -35,7 +35,7 @@ struct ht_thread {
 /* From now on the span is no new span's parent. */
 HT_INLINE void ht_thread_unnest(hoptrace_span span)
 {
-    if (span.place && __atomic_load_n(span.place, __ATOMIC_RELAXED) == span.id)
+    if (__builtin_expect(span.place && __atomic_load_n(span.place, __ATOMIC_RELAXED) == span.id, 1))
         __atomic_store_n(span.place, 0, __ATOMIC_RELAXED);
 }
 

@@ -8,6 +8,12 @@
 #define HT_MS INT64_C(1000000)
 #define HT_SECOND INT64_C(1000000000)
 
+#ifdef __x86_64__
+#define HT_HAS_TSC 1
+#else
+#define HT_HAS_TSC 0
+#endif
+
 enum ht_clock {
     HT_CLOCK_MONOTONIC,
     HT_CLOCK_TSC,
@@ -30,7 +36,7 @@ static inline int64_t ht_clock_ns(clockid_t id)
 
 static inline uint64_t ht_clock_stamp(enum ht_clock clock)
 {
-#ifdef __x86_64__
+#if HT_HAS_TSC
     if (__builtin_expect(clock == HT_CLOCK_TSC, 1))
         return __builtin_ia32_rdtsc();
 #else

@@ -102,18 +102,30 @@ HT_INLINE size_t ht_record_padded(size_t bytes)
 /* Copies from `step` to twice as many bytes, as two moves that may overlap. */
 HT_INLINE bool ht_copy_in_two(char *to, const char *from, size_t bytes, size_t step)
 {
-    if (bytes < step || bytes > 2 * step)
+    if (bytes - step > step)
         return false;
     memcpy(to, from, step);
     memcpy(to + bytes - step, from + bytes - step, step);
     return true;
 }
 
-/* For the usual request id or key, that beats a call to memcpy and gcc's `rep movs`. */
+#define HT_COPY_INLINE_MAX_BYTES 64
+
+/* For the usual request id or key, that beats a call to memcpy and gcc's `rep movs`. False if there
+ * are too many bytes. */
+HT_INLINE bool ht_copy_inline(void *to, const void *from, size_t bytes)
+{
+    if (__builtin_expect(bytes - 16 <= 16, 1))
+        return ht_copy_in_two(to, from, bytes, 16);
+    return !bytes || ht_copy_in_two(to, from, bytes, 8) ||
+           ht_copy_in_two(to, from, bytes, HT_COPY_INLINE_MAX_BYTES / 2) ||
+           ht_copy_in_two(to, from, bytes, 4) || ht_copy_in_two(to, from, bytes, 2) ||
+           ht_copy_in_two(to, from, bytes, 1);
+}
+
 HT_INLINE void ht_copy_short(void *to, const void *from, size_t bytes)
 {
-    if (bytes && !ht_copy_in_two(to, from, bytes, 16) && !ht_copy_in_two(to, from, bytes, 8) &&
-        !ht_copy_in_two(to, from, bytes, 32) && !ht_copy_in_two(to, from, bytes, 4))
+    if (!ht_copy_inline(to, from, bytes))
         memcpy(to, from, bytes);
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import string
 
 import pytest
 from product import BUILD, WORKER, column, pick, record, rows, run, ticks, value, view
@@ -49,6 +50,20 @@ def test_every_call_reaches_its_view(program, io):
     assert command == f"{program} every_call"
     assert json.loads(labels) == {"rank": 3, "model": "7", "replica": 2, "odd": "x,y"}
     assert books == [9, 0, 0, 1]
+
+
+def test_texts_of_every_length_and_place_are_whole():
+    record(WORKER, "every_length", options=["--on-full=wait"])
+    letters = string.ascii_lowercase * 4
+    expected = [
+        (letters[:length] or None, {str(key): letters[:length] for key in range(gap % 11)})
+        for length in range(100)
+        for gap in range(16)
+        for _ in ("start", "end")
+    ]
+    for table, order in (("events", "timestamp_ns"), ("spans", "id")):
+        found = rows(f"SELECT request_id, metadata FROM {table} ORDER BY {order}")
+        assert [(request, json.loads(metadata)) for request, metadata in found] == expected
 
 
 def test_bad_calls_are_counted_and_bad_bytes_are_spelled_out():

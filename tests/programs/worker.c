@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -90,6 +91,35 @@ static void bad_calls(void)
     hoptrace_mark(N("not \xff utf-8"), "\xfe", NULL, 3);
     hoptrace_end((hoptrace_span){0}, 0, NULL, 0);
     hoptrace_set_labels("no-value");
+}
+
+static void record_text(char *text, int bytes, size_t n_attrs)
+{
+    hoptrace_attr attrs[10];
+
+    for (int i = 0; i < bytes; i++)
+        text[i] = (char)('a' + i % 26);
+    for (size_t i = 0; i < n_attrs; i++)
+        attrs[i] = hoptrace_text(N((char[]){(char)('0' + i), 0}), text);
+    hoptrace_mark(tick, text, attrs, n_attrs);
+    hoptrace_end(hoptrace_begin(tick, text), bytes, attrs, n_attrs);
+    memset(text, 0, (size_t)bytes);
+}
+
+/* At every alignment, and at both ends of a page whose neighbours cannot be read. */
+static void every_length(void)
+{
+    size_t page_bytes = (size_t)getpagesize();
+    char *page = mmap(NULL, 3 * page_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    page += page_bytes;
+    mprotect(page, page_bytes, PROT_READ | PROT_WRITE);
+    for (int bytes = 0; bytes < 100; bytes++) {
+        for (size_t gap = 0; gap < 16; gap++) {
+            record_text(page + gap, bytes, gap % 11);
+            record_text(page + page_bytes - gap - bytes - 1, bytes, gap % 11);
+        }
+    }
 }
 
 static void oversized(void)
@@ -359,6 +389,7 @@ int main(int argc, char **argv)
     } scenarios[] = {
         SCENARIO(every_call),
         SCENARIO(bad_calls),
+        SCENARIO(every_length),
         SCENARIO(oversized),
         SCENARIO(threads),
         SCENARIO(obey),
