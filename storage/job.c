@@ -2,17 +2,26 @@
  */
 #include "storage/job.h"
 
+#include <alloca.h>
 #include <signal.h>
 
 #include "storage/failure.h"
 #include "storage/text.h"
+
+enum {
+    PAGE_BYTES = 4096
+};
 
 static _Thread_local const struct job *own_job;
 
 static void *work(void *argument)
 {
     struct job *job = argument;
+    /* A thread's stack lies alike in every run. If a page ends within the frame of SQLite's
+     * interpreter, stores there are split, which has cost a tenth of the job. So start a page. */
+    char *rest_of_page = alloca((uintptr_t)__builtin_frame_address(0) % PAGE_BYTES + 1);
 
+    __asm__("" : : "r"(rest_of_page) : "memory");
     own_job = job;
     job->error = job->run(job->context);
     job->message = job->error ? text_copy(text_of(failure_message())) : NULL;

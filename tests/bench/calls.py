@@ -90,6 +90,7 @@ def python_calls(folder, options):
     yield below("Python span", ns["span"], "VizTracer", ns["log_event"])
     off = medians(run(*command, env=with_viztracer).output, warm_up=4)
     yield beside_lock("Python span while off", off, 1.1)
+    yield cheaper("Python mark while off", off["mark"], "JSON line", off["json_line"])
 
 
 MEASURES = (c_calls, python_calls, loading.data_loader)
