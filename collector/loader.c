@@ -13,7 +13,7 @@
 /* The least time between commits when keeping up, which is just within the drain's slowest tick;
  * and the most when behind. */
 #define COMMIT_NS (95 * HT_MS)
-#define BACKLOG_COMMIT_NS (500 * HT_MS)
+#define BACKLOG_COMMIT_NS HT_SECOND
 /* Without WAL a commit takes several round trips to the server, and shuts readers out meanwhile. */
 #define SHARED_COMMIT_NS HT_SECOND
 #define RETRY_NS HT_SECOND

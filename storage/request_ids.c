@@ -145,6 +145,16 @@ bool request_ids_resolve(struct request_ids *ids, struct chunk *chunk)
     return true;
 }
 
+void request_ids_make_room(struct request_ids *ids, const struct chunk *chunk)
+{
+    int64_t last = chunk->sealed.last_request;
+    int64_t first = last + 1 - (int64_t)chunk->sealed.rows.requests.count;
+
+    for (int64_t cohort = first >> COHORT_BITS; first <= last && cohort <= last >> COHORT_BITS;
+         cohort++)
+        column_of(&ids->filter, chunk, cohort);
+}
+
 void request_ids_remember(struct request_ids *ids, const struct chunk *chunk)
 {
     const struct staged_rows *rows = &chunk->sealed.rows;

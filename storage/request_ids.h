@@ -33,6 +33,10 @@ int64_t request_ids_take(struct request_ids *ids, struct chunk *chunk, uint32_t 
 bool request_ids_resolve(struct request_ids *ids, struct chunk *chunk);
 int64_t request_ids_correct(const struct request_ids *ids, int64_t id);
 
+/* Runs the statements that remembering the sealed rows needs, so that it need not wait for a job.
+ */
+void request_ids_make_room(struct request_ids *ids, const struct chunk *chunk);
+
 /* Takes note of the requests that the chunk has just sealed. */
 void request_ids_remember(struct request_ids *ids, const struct chunk *chunk);
 

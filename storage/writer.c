@@ -74,6 +74,7 @@ void writer_flush(struct writer *writer)
 void writer_start_flush(struct writer *writer)
 {
     seal(writer);
+    request_ids_make_room(&writer->requests, &writer->chunk);
     if (!writer->database->error)
         job_start(&writer->database->job, store_sealed, writer);
     journal_hasten(&writer->journal);

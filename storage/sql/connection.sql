@@ -32,6 +32,7 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA journal_size_limit = 67108864;
 PRAGMA cache_size = -6144;
+PRAGMA temp_store = MEMORY;
 
 -- name: enter_rollback
 PRAGMA journal_mode = TRUNCATE;
