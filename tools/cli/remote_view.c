@@ -17,11 +17,11 @@ static int run_view(struct arguments *arguments, struct server *server)
     struct output output;
     int64_t start_ns = 0;
     int64_t end_ns = 0;
-    int error = 0;
+    int error = server_check_schema(server);
     int close_error;
 
     options->warn = console_warn;
-    if (is_relative(arguments->since) || is_relative(arguments->until))
+    if (!error && (is_relative(arguments->since) || is_relative(arguments->until)))
         error = clickhouse_extent(server, options, &start_ns, &end_ns);
     options->filter.since_ns = moment_resolve(arguments->since, start_ns, end_ns, INT64_MIN);
     options->filter.until_ns = moment_resolve(arguments->until, start_ns, end_ns, INT64_MAX);

@@ -36,11 +36,10 @@ int clickhouse_extent(struct server *server, const struct view_options *options,
 {
     int64_t all[2] = {0};
     int64_t run[3] = {0}; /* how many recordings, their start and their end */
-    int error = server_check_schema(server);
+    int error;
 
     breakdowns_bind(&server->bindings, options, false, false);
-    if (!error)
-        error = server_ask_integers(server, SQL_EXTENT, all, COUNT_OF(all));
+    error = server_ask_integers(server, SQL_EXTENT, all, COUNT_OF(all));
     if (!error && options->filter.run.at)
         error = server_ask_integers(server, SQL_EXTENT_OF_RUN, run, COUNT_OF(run));
     *start_ns = run[0] && run[1] > all[0] ? run[1] : all[0];
@@ -169,10 +168,8 @@ int clickhouse_view(struct server *server, const struct view_options *options, b
     struct remote remote = {
         .view = {.options = options, .output = output}, .server = server, .is_hops = is_hops};
     int64_t is_sharded = 0;
-    int error = server_check_schema(server);
+    int error = server_ask_integers(server, SQL_IS_DISTRIBUTED, &is_sharded, 1);
 
-    if (!error)
-        error = server_ask_integers(server, SQL_IS_DISTRIBUTED, &is_sharded, 1);
     if (options->by)
         view_name_groups(&remote.view);
     if (!error)
