@@ -10,8 +10,11 @@
 #include "collector/decoder.h"
 #include "storage/failure.h"
 
-/* The least time between commits when keeping up, which is just within the drain's slowest tick;
- * and the most when behind. */
+/* At low rates a commit costs as much as its rows, so it waits for two of the drain's slowest
+ * ticks, from the last one that was committed. No event is older than that. */
+#define QUIET_COMMIT_NS (205 * HT_MS)
+#define QUIET_MAX_BYTES (INT64_C(512) << 10)
+/* Otherwise the least time between commits when keeping up, and the most when behind. */
 #define COMMIT_NS (95 * HT_MS)
 #define BACKLOG_COMMIT_NS HT_SECOND
 /* Without WAL a commit takes several round trips to the server, and shuts readers out meanwhile. */
@@ -31,6 +34,7 @@ struct loader {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     struct spool_position written;
+    int64_t written_ns;
     bool stopping;
     _Atomic int64_t yield_until_ns;
     _Atomic unsigned blind_spots;
@@ -46,6 +50,8 @@ struct loader {
     struct buffer payload;
     int64_t kept_segment;
     int64_t committed_ns;
+    int64_t heard_ns;   /* when the spool was as long as the thread knows it to be */
+    int64_t covered_ns; /* the same, at the last commit that had caught up */
     unsigned heard_blind_spots;
     unsigned stored_blind_spots;
     int64_t uncommitted_bytes; /* of the spool */
@@ -105,6 +111,25 @@ static int take_up(struct loader *loader)
     return 0;
 }
 
+/* When behind, it loads on during most of a checkpoint, and leaves the rest to the next commit. */
+static void checkpoint(struct loader *loader)
+{
+    struct journal *journal = writer_journal(loader->writer);
+    bool has_left_segment = loader->recording.loaded.segment > loader->kept_segment;
+
+    if (!loader->is_caught_up && atomic_load(&loader->spool_has_room) &&
+        journal_start_checkpoint(journal)) {
+        loader->has_news = true;
+        return;
+    }
+    if (has_left_segment || journal_wants_checkpoint(journal))
+        journal_checkpoint(journal);
+    if (has_left_segment) {
+        loader->kept_segment = loader->recording.loaded.segment;
+        spool_remove_segments(loader->options.spool, loader->kept_segment);
+    }
+}
+
 static int commit(struct loader *loader)
 {
     static const char *const causes[BLIND_SPOTS] = {"rings_gone",      "spool_gone",
@@ -129,12 +154,10 @@ static int commit(struct loader *loader)
     }
     loader->uncommitted_bytes = 0;
     loader->committed_ns = ht_clock_ns(CLOCK_MONOTONIC);
+    loader->covered_ns = loader->is_caught_up ? loader->heard_ns : 0;
     loader->has_news = false;
-    if (!error && loader->recording.loaded.segment > loader->kept_segment) {
-        journal_checkpoint(writer_journal(loader->writer));
-        loader->kept_segment = loader->recording.loaded.segment;
-        spool_remove_segments(loader->options.spool, loader->kept_segment);
-    }
+    if (!error)
+        checkpoint(loader);
     if (!error && had_news && atomic_exchange(&loader->is_stuck, false))
         loader->options.notice("loading goes on");
     return error;
@@ -262,6 +285,7 @@ static bool must_commit_midway(const struct loader *loader)
 {
     return !is_before(loader->next, loader->recording.loaded) &&
            (should_free_segments(loader) ||
+            journal_awaits_checkpoint(writer_journal(loader->writer)) ||
             loader->uncommitted_bytes >= writer_journal(loader->writer)->limit_bytes / 2 ||
             ht_clock_ns(CLOCK_MONOTONIC) - loader->committed_ns >=
                 commit_interval_ns(loader, BACKLOG_COMMIT_NS));
@@ -295,6 +319,8 @@ static int64_t next_commit_ns(const struct loader *loader)
         loader->has_news || atomic_load(&loader->blind_spots) != loader->stored_blind_spots;
     int64_t due_ns = has_news ? 0 : writer_next_due_ns(loader->writer);
 
+    if (has_news && loader->uncommitted_bytes < QUIET_MAX_BYTES)
+        due_ns = loader->covered_ns + QUIET_COMMIT_NS;
     return due_ns > earliest_ns ? due_ns : earliest_ns;
 }
 
@@ -313,6 +339,7 @@ static bool wait_until(struct loader *loader, int64_t deadline_ns, bool for_news
            pthread_cond_timedwait(&loader->changed, &loader->mutex, &deadline) == 0)
         ;
     *written = loader->written;
+    loader->heard_ns = loader->written_ns;
     loader->heard_blind_spots = atomic_load(&loader->blind_spots);
     running = !loader->stopping;
     pthread_mutex_unlock(&loader->mutex);
@@ -412,6 +439,7 @@ void loader_announce(struct loader *loader, struct spool_position written, struc
     pthread_mutex_lock(&loader->mutex);
     if (is_before(loader->written, written)) {
         loader->written = written;
+        loader->written_ns = ht_clock_ns(CLOCK_MONOTONIC);
         pthread_cond_signal(&loader->changed);
     }
     pthread_mutex_unlock(&loader->mutex);

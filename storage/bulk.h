@@ -17,13 +17,13 @@ union bulk_cell {
 typedef void bulk_filler(union bulk_cell *cells, size_t row, const void *context);
 
 struct bulk_insert {
-    const char *sql;   /* selects columns a, b, c and so on from _bulk(?1) */
+    const char *sql;   /* selects the columns _0(), _1() and so on from _bulk */
     const char *types; /* a letter for each: integer, real or text */
     bulk_filler *fill;
     bool may_conflict; /* a broken constraint stops the insertion, and is no failure */
 };
 
-/* Offers the table _bulk to the connection. */
+/* Offers the table _bulk and its functions to the connection. */
 void bulk_set_up(struct database *database);
 
 /* Inserts rows [first, end), and returns the one it stopped at. */

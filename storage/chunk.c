@@ -51,7 +51,7 @@ static size_t count_staged(const struct chunk *chunk)
 
 bool chunk_is_full(const struct chunk *chunk)
 {
-    return count_staged(chunk) >= chunk->max_rows ||
+    return count_staged(chunk) >= (chunk->is_awaited ? chunk->max_rows / 4 : chunk->max_rows) ||
            chunk->staged.texts.count >= chunk->max_text_bytes;
 }
 
@@ -72,7 +72,7 @@ static inline void note_use(struct chunk *chunk, uint32_t shape, uint32_t thread
                      PARAMETERS(INTEGER(thread), INTEGER(chunk->id)));
 }
 
-static void note_uses(struct chunk *chunk)
+void chunk_note_uses(struct chunk *chunk)
 {
     for (size_t i = 0; i < chunk->staged.events.count; i++)
         note_use(chunk, chunk->staged.events.at[i].row.shape,
@@ -93,11 +93,10 @@ static void count_rows(struct chunk *chunk, size_t rows, size_t text_bytes)
         chunk_close(chunk);
 }
 
-void chunk_prepare(struct chunk *chunk)
+void chunk_sort(struct chunk *chunk)
 {
     order_sort(&chunk->staged.events_by_request);
     order_sort(&chunk->staged.members);
-    note_uses(chunk);
 }
 
 void chunk_seal(struct chunk *chunk)

@@ -16,7 +16,8 @@ struct chunk {
     /* The row of _chunk that the staged rows go into; several small lots share it. */
     int64_t id, opened_ns, earliest_ns, latest_ns;
     size_t row_count, text_bytes;
-    bool marks_time;  /* the row is saved even with nothing staged */
+    bool is_awaited; /* the job had to stop short in a flood, so fewer rows will do to restart it */
+    bool marks_time; /* the row is saved even with nothing staged */
     int64_t clock_ns; /* when the rows that are now being staged were collected */
 
     /* A chunk is what expires at once, so retention makes them smaller. */
@@ -39,9 +40,10 @@ static inline void chunk_cover(struct chunk *chunk, int64_t time_ns)
 
 bool chunk_is_full(const struct chunk *chunk);
 
-/* Sorts the staged rows. Sealing then moves them to `sealed`, once the database's job is done with
- * those before. */
-void chunk_prepare(struct chunk *chunk);
+/* Of the staged rows, in this order. Sealing moves them to `sealed`, once the database's job is
+ * done with those before. */
+void chunk_sort(struct chunk *chunk);
+void chunk_note_uses(struct chunk *chunk);
 void chunk_seal(struct chunk *chunk);
 
 /* Whether rows collected at that time belong in a later chunk. */

@@ -292,10 +292,60 @@ int database_duplicate(struct database **result, struct database *source)
     return 0;
 }
 
+bool database_has_moved(struct database *database)
+{
+    int answer = false;
+
+    sqlite3_file_control(database->connection, "main", SQLITE_FCNTL_HAS_MOVED, &answer);
+    return answer;
+}
+
+/* It skips database_open, whose look at the header would drop the process's locks on the file. */
+struct database *database_open_again(struct database *database)
+{
+    int flags = database->mode == DATABASE_READ ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE;
+    struct database *again;
+
+    if (database_wait(database) || database->mode == DATABASE_TEMPORARY ||
+        database->filesystem.shared_kind)
+        return NULL;
+    again = allocate_zeroed(sizeof(*again));
+    again->path = text_copy(text_of(database->path));
+    again->mode = database->mode;
+    if (sqlite3_open_v2(sqlite3_db_filename(database->connection, "main"), &again->connection,
+                        flags | SQLITE_OPEN_NOMUTEX, NULL) == SQLITE_OK &&
+        !database_has_moved(database) && !database_has_moved(again))
+        return again;
+    database_close(again);
+    return NULL;
+}
+
+/* Outside WAL mode, a connection that has read keeps every writer out until its transaction ends.
+ */
+static bool holds_file_still(struct database *database)
+{
+    return !sqlite3_get_autocommit(database->connection) &&
+           database_run(database, SQL_IS_OUTSIDE_WAL, NO_PARAMETERS);
+}
+
+struct database *database_open_twin(struct database *database)
+{
+    struct database *twin = database->mode == DATABASE_READ && holds_file_still(database)
+                                ? database_open_again(database)
+                                : NULL;
+
+    if (twin && !database_script(twin, SQL_SET_UP_CONNECTION) &&
+        !database_script(twin, SQL_BEGIN_READING) && holds_file_still(twin))
+        return twin;
+    database_close(twin);
+    return NULL;
+}
+
 void database_close(struct database *database)
 {
     if (!database)
         return;
+    job_free(&database->job);
     for (size_t i = 0; i < database->statements.count; i++)
         sqlite3_finalize(database->statements.at[i].statement);
     sqlite3_close(database->connection);

@@ -31,7 +31,7 @@ struct database {
     struct filesystem filesystem;
     int error;
     ARRAY(struct database_statement) statements;
-    struct group *group; /* the request iterator's, once it has run */
+    bool takes_requests; /* the request iterator has registered its functions */
 
     /* While this runs, all of the above is its own. Running a statement waits for it. */
     struct job job;
@@ -69,6 +69,19 @@ int database_open(struct database **result, const char *path, enum database_mode
 
 /* A temporary copy of what the connection sees. */
 int database_duplicate(struct database **result, struct database *source);
+
+/* Whether its file was renamed, replaced or deleted. */
+bool database_has_moved(struct database *database);
+
+/* A second connection to the same file, for another thread. NULL unless the file is local, and
+ * still has its name. */
+struct database *database_open_again(struct database *database);
+
+/* Likewise, and it sees just what this one does for as long as this one's transaction lasts. NULL
+ * where that is not certain, as in WAL mode. */
+struct database *database_open_twin(struct database *database);
+
+/* Lets the job end first, and disregards its failure. */
 void database_close(struct database *database);
 
 /* Looks through a trace for damage, before anything is written to it. One that is missing passes,

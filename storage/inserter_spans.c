@@ -4,6 +4,12 @@
 #include "storage/json.h"
 #include "storage/sql.h"
 
+#define SPAN_TYPES "iiiiiiiiit"
+
+enum {
+    APPENDED_MIN = 32 /* fewer would not repay two more statements */
+};
+
 static void fill_span(union bulk_cell *cells, size_t row, const void *context)
 {
     const struct inserter *inserter = context;
@@ -161,19 +167,48 @@ static void apply_early_ends_of_staged(struct inserter *inserter)
     }
 }
 
+static size_t end_of_consecutive(const struct order *order, size_t first)
+{
+    size_t end = first + 1;
+
+    while (end < order->count && order->at[end].key == order->at[end - 1].key + 1)
+        end++;
+    return end;
+}
+
 /* An id can be taken already, as in two exports put into one file; that span gets a new one. */
+static void insert_by_id(struct inserter *inserter, size_t first, size_t end)
+{
+    static const struct bulk_insert insert = {SQL_INSERT_SPANS, SPAN_TYPES, fill_span, true};
+
+    while ((first = bulk_insert(inserter->database, &insert, first, end, inserter)) < end)
+        inserter->rows->spans.at[inserter->spans_by_id.at[first].row].id = ++inserter->last_span;
+}
+
 static void insert_spans(struct inserter *inserter)
 {
-    static const struct bulk_insert insert = {SQL_INSERT_SPANS, "iiiiiiiiit", fill_span, true};
+    static const struct bulk_insert append = {SQL_APPEND_SPANS, SPAN_TYPES, fill_span, false};
     const struct order *order = &inserter->spans_by_id;
+    int64_t stored_max = inserter->last_span;
+    int64_t given_max;
+    size_t done = 0;
 
     if (order->count && order->at[order->count - 1].key > inserter->last_span)
         inserter->last_span = order->at[order->count - 1].key;
-    for (size_t row = 0; row < order->count;) {
-        row = bulk_insert(inserter->database, &insert, row, order->count, inserter);
-        if (row < order->count)
-            inserter->rows->spans.at[order->at[row].row].id = ++inserter->last_span;
+    given_max = inserter->last_span;
+    for (size_t first = 0, end; first < order->count; first = end) {
+        end = end_of_consecutive(order, first);
+        while (first < end && order->at[first].key <= stored_max)
+            first++;
+        if (end - first < APPENDED_MIN)
+            continue;
+        /* That makes the first of them the table's highest, unless a span has got a new id. */
+        insert_by_id(inserter, done, first + 1);
+        done = inserter->last_span == given_max
+                   ? bulk_insert(inserter->database, &append, first + 1, end, inserter)
+                   : first + 1;
     }
+    insert_by_id(inserter, done, order->count);
     for (size_t row = 0; row < order->count; row++) {
         if (inserter->rows->spans.at[order->at[row].row].duration_ns != HT_NO_VALUE)
             note_finished(inserter, inserter->rows->spans.at[order->at[row].row].id);

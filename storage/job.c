@@ -1,5 +1,6 @@
-/* Starts a thread for each job: one takes milliseconds, and starting and joining order its memory.
- */
+/* Keeps its thread between jobs. A new one would wait for the owner's core, often for a
+ * millisecond, where a sleeping one wakes on its own. The semaphores order the memory that the two
+ * share. */
 #include "storage/job.h"
 
 #include <alloca.h>
@@ -14,6 +15,23 @@ enum {
 
 static _Thread_local const struct job *own_job;
 
+static void await(sem_t *semaphore)
+{
+    while (sem_wait(semaphore) < 0)
+        ;
+}
+
+static bool succeeds(struct job *job, int (*function)(void *context), void *context)
+{
+    int error = function(context);
+
+    if (error && !job->error) {
+        job->error = error;
+        job->message = text_copy(text_of(failure_message()));
+    }
+    return !error;
+}
+
 static void *work(void *argument)
 {
     struct job *job = argument;
@@ -23,33 +41,97 @@ static void *work(void *argument)
 
     __asm__("" : : "r"(rest_of_page) : "memory");
     own_job = job;
-    job->error = job->run(job->context);
-    job->message = job->error ? text_copy(text_of(failure_message())) : NULL;
-    return NULL;
+    for (unsigned taken = 0;; taken++) {
+        struct job_order order;
+
+        await(&job->started);
+        order = job->orders[taken % COUNT_OF(job->orders)];
+        if (!order.run)
+            return NULL;
+        if (order.prepare) {
+            job->is_prepared = succeeds(job, order.prepare, order.context);
+            sem_post(&job->ended);
+        }
+        if (!order.prepare || job->is_prepared)
+            succeeds(job, order.run, order.context);
+        sem_post(&job->ended);
+    }
+}
+
+static bool start_thread(struct job *job)
+{
+    sigset_t all;
+    sigset_t saved;
+    int error;
+
+    sem_init(&job->started, false, 0);
+    sem_init(&job->ended, false, 0);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    error = pthread_create(&job->thread, NULL, work, job);
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    return !error;
+}
+
+static void give(struct job *job, struct job_order order)
+{
+    job->orders[job->given++ % COUNT_OF(job->orders)] = order;
+    sem_post(&job->started);
 }
 
 void job_start(struct job *job, int (*run)(void *context), void *context)
 {
-    sigset_t all;
-    sigset_t saved;
-
-    job->run = run;
-    job->context = context;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    job->is_running = pthread_create(&job->thread, NULL, work, job) == 0;
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
-    if (!job->is_running)
+    job->is_running = job->has_thread = job->has_thread || start_thread(job);
+    if (job->is_running)
+        give(job, (struct job_order){NULL, run, context});
+    else
         run(context);
+}
+
+void job_follow(struct job *job, int (*prepare)(void *context), int (*run)(void *context),
+                void *context)
+{
+    if (!job->is_running) {
+        if (!prepare(context))
+            job_start(job, run, context);
+        return;
+    }
+    give(job, (struct job_order){prepare, run, context});
+    await(&job->ended); /* of the running job */
+    await(&job->ended); /* of `prepare` */
+    if (!job->is_prepared)
+        job_wait(job);
+}
+
+bool job_has_ended(struct job *job)
+{
+    int ends = 0;
+
+    return !job->is_running || (sem_getvalue(&job->ended, &ends) == 0 && ends > 0);
 }
 
 void job_wait(struct job *job)
 {
     if (own_job == job || !job->is_running)
         return;
-    pthread_join(job->thread, NULL);
+    await(&job->ended);
     job->is_running = false;
-    if (job->error)
-        fail(-job->error, "%s", job->message);
+    if (!job->error)
+        return;
+    fail(-job->error, "%s", job->message);
     free(job->message);
+    job->message = NULL;
+    job->error = 0;
+}
+
+void job_free(struct job *job)
+{
+    if (!job->has_thread)
+        return;
+    give(job, (struct job_order){0});
+    pthread_join(job->thread, NULL);
+    sem_destroy(&job->started);
+    sem_destroy(&job->ended);
+    free(job->message);
+    *job = (struct job){0};
 }

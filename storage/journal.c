@@ -14,10 +14,52 @@
 #define END_PATIENCE_NS (500 * HT_MS)
 #define RETRY_NS (10 * HT_MS)
 
+static void end_helper(struct journal *journal)
+{
+    database_close(journal->helper);
+    journal->helper = NULL;
+}
+
 void journal_checkpoint(struct journal *journal)
 {
+    end_helper(journal);
+    journal->has_new_pages = false;
     sqlite3_wal_checkpoint_v2(journal->database->connection, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL,
                               NULL);
+}
+
+static bool is_half_full(const struct journal *journal)
+{
+    return journal->limit_bytes && journal->log_bytes >= journal->limit_bytes / 2;
+}
+
+bool journal_wants_checkpoint(const struct journal *journal)
+{
+    return journal->helper || (journal->has_new_pages &&
+                               (journal->log_bytes >= CHECKPOINT_BYTES || is_half_full(journal)));
+}
+
+/* Whatever this fails to move is left for journal_checkpoint. */
+static int checkpoint_aside(void *helper)
+{
+    return database_script(helper, SQL_CHECKPOINT);
+}
+
+/* Before 3.51.3, SQLite can lose pages if a writer restarts the log just as another connection
+ * begins to checkpoint it. Only a log that is wholly checkpointed restarts, which this one is not
+ * until the helper is done. */
+bool journal_start_checkpoint(struct journal *journal)
+{
+    if (journal->helper || journal->log_bytes < CHECKPOINT_BYTES || !journal->has_new_pages ||
+        is_half_full(journal))
+        return false;
+    journal->helper = database_open_again(journal->database);
+    if (!journal->helper)
+        return false;
+    /* Or closing it would try for the file's lock, and could turn a reader away. */
+    sqlite3_db_config(journal->helper->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true, NULL);
+    job_start(&journal->helper->job, checkpoint_aside, journal->helper);
+    return true;
 }
 
 /* Closing a file drops the process's locks on it, but SQLite takes none on this one. */
@@ -31,16 +73,14 @@ void journal_hasten(const struct journal *journal)
     close(fd);
 }
 
-/* Stands in for SQLite's own checkpoints, since only this hook learns the log's length. */
+/* Only this hook learns the log's length. It also stops SQLite's own checkpoints. */
 static int after_commit(void *context, sqlite3 *connection, const char *name, int pages)
 {
     struct journal *journal = context;
 
     (void)connection, (void)name;
     journal->log_bytes = (int64_t)pages * DATABASE_PAGE_BYTES;
-    if (journal->log_bytes >= CHECKPOINT_BYTES ||
-        (journal->limit_bytes && journal->log_bytes >= journal->limit_bytes / 2))
-        journal_checkpoint(journal);
+    journal->has_new_pages = true;
     return SQLITE_OK;
 }
 
@@ -56,6 +96,7 @@ int journal_begin(struct journal *journal, struct database *database)
 
 void journal_free(struct journal *journal)
 {
+    end_helper(journal);
     if (journal->database)
         sqlite3_wal_hook(journal->database->connection, NULL, NULL);
 }
@@ -66,6 +107,7 @@ int journal_empty(struct journal *journal)
     int64_t deadline_ns = ht_clock_ns(CLOCK_MONOTONIC) + EMPTY_PATIENCE_NS;
     int result;
 
+    end_helper(journal);
     /* Waiting inside SQLite would keep to one reader's mark, which later readers take over. */
     sqlite3_busy_timeout(database->connection, 0);
     while ((result = sqlite3_wal_checkpoint_v2(database->connection, NULL,
@@ -85,13 +127,12 @@ int journal_empty(struct journal *journal)
 int journal_end(struct journal *journal)
 {
     int64_t deadline_ns = ht_clock_ns(CLOCK_MONOTONIC) + END_PATIENCE_NS;
-    int has_moved = false;
     int result;
 
+    end_helper(journal);
     /* The log of a file that was renamed stays behind under the old name, so leave nothing in it.
      */
-    sqlite3_file_control(journal->database->connection, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
-    if (has_moved) {
+    if (database_has_moved(journal->database)) {
         sqlite3_wal_checkpoint_v2(journal->database->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE,
                                   NULL, NULL);
         return 0;

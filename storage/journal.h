@@ -8,7 +8,9 @@ struct journal {
     struct database *database;
     const char *log_path; /* NULL without a log */
     int64_t limit_bytes;
-    int64_t log_bytes; /* after the last commit */
+    int64_t log_bytes;       /* after the last commit */
+    bool has_new_pages;      /* since the last journal_checkpoint */
+    struct database *helper; /* whose job is a checkpoint, until journal_checkpoint completes it */
 };
 
 int journal_begin(struct journal *journal, struct database *database);
@@ -18,6 +20,17 @@ void journal_free(struct journal *journal);
 
 /* Moves what it can of the log into the main file, after which those rows survive a power cut. */
 void journal_checkpoint(struct journal *journal);
+
+bool journal_wants_checkpoint(const struct journal *journal);
+
+/* Between transactions: starts a long checkpoint on another thread, or returns false. The log can
+ * be reused only once journal_checkpoint has moved the rest, so that should follow soon. */
+bool journal_start_checkpoint(struct journal *journal);
+
+static inline bool journal_awaits_checkpoint(struct journal *journal)
+{
+    return journal->helper && job_has_ended(&journal->helper->job);
+}
 
 /* Starts writing the log to disk, so that the next checkpoint waits less. It does not use the
  * connection, which may be busy. */

@@ -1,12 +1,14 @@
-/* Reads requests a group at a time: a group's pieces lie side by side, so few scans fetch them. */
+/* Reads requests a group at a time. Where a second connection can be had, it fetches the next
+ * group's events on another thread while this group is visited. */
 #include "storage/requests.h"
 
-#include "storage/order.h"
 #include "storage/sql.h"
 
 enum {
     GROUP_EVENTS = 16384,
     GROUP_REQUESTS = 4096,
+    /* A group with more has a long request, and two of those are not held at once. */
+    AHEAD_MAX_EVENTS = 16 * GROUP_EVENTS,
     INSERTION_SORT_MAX = 64,
     PIECE_MAX_EVENTS = 1 << 24,
 };
@@ -21,108 +23,34 @@ struct member {
     bool continues; /* the same name as the member before, to be visited with it */
 };
 
-struct piece {
-    int64_t first_id;
-    int64_t events;
-    size_t destination;
+struct group {
+    ARRAY(struct member) members;
+    struct buffer names;
+    struct pieces pieces;
+    struct database *fetcher; /* whose job fetches it */
 };
 
-struct group {
+struct iterator {
     struct database *database;
     const struct catalog *catalog;
     const struct request_query *query;
+    request_visitor *visit;
+    void *context;
     bool with_spans;
 
-    ARRAY(struct member) members;
-    ARRAY(struct piece) pieces;
-    struct order piece_order;
-    ARRAY(struct event) events;
-    ARRAY(struct span) spans;
-    struct buffer names;
-    struct buffer metadata;
+    struct database *twin;
+    bool has_sought_twin;
+    struct group groups[2];
+    struct group *filling;
+    struct group *ahead; /* which the twin has, if any */
 
-    /* Where the scan is: in which piece of piece_order, and how far into it. */
-    size_t scan_piece;
-    int64_t scan_done;
+    /* Of the request in hand. */
+    ARRAY(struct span) spans;
+    struct buffer *metadata;
 };
 
-static const struct piece *ordered_piece(const struct group *group, size_t position)
-{
-    return &group->pieces.at[group->piece_order.at[position].row];
-}
-
-static void take_event(sqlite3_context *call, int count, sqlite3_value **columns)
-{
-    struct group *group = sqlite3_user_data(call);
-    int64_t shape = sqlite3_value_int64(columns[1]);
-    int64_t thread = sqlite3_value_int64(columns[2]);
-    const struct piece *piece;
-    struct event *event;
-
-    if (group->scan_piece == group->piece_order.count ||
-        !catalog_check(group->catalog, group->database, shape, thread))
-        return;
-    piece = ordered_piece(group, group->scan_piece);
-    event = &group->events.at[piece->destination + (size_t)group->scan_done];
-    *event = (struct event){.id = piece->first_id + group->scan_done,
-                            .time_ns = sqlite3_value_int64(columns[0]),
-                            .chunk_id = value_integer(columns[3]),
-                            .shape = (uint32_t)shape,
-                            .thread = (uint32_t)thread};
-    if (count > 4)
-        event->metadata = buffer_keep(&group->metadata, value_text(columns[4]));
-    if (++group->scan_done == piece->events) {
-        group->scan_piece++;
-        group->scan_done = 0;
-    }
-}
-
-static void finish_taking(sqlite3_context *call)
-{
-    (void)call;
-}
-
-static bool copy_if_recent(struct group *group, const struct piece *piece)
-{
-    const struct recent_events *recent = group->query->recent;
-
-    if (!recent || piece->first_id < recent->first_id ||
-        piece->first_id + piece->events > recent->end_id)
-        return false;
-    for (int64_t i = 0; i < piece->events; i++) {
-        const struct recent_event *event = recent_event(recent, piece->first_id + i);
-
-        group->events.at[piece->destination + (size_t)i] =
-            (struct event){piece->first_id + i, event->time_ns, event->chunk_id,
-                           event->shape,        event->thread,  {0, 0}};
-    }
-    return true;
-}
-
-static void fetch_events(struct group *group)
-{
-    const char *sql = group->query->with_metadata ? SQL_SCAN_EVENTS_WITH_METADATA : SQL_SCAN_EVENTS;
-
-    group->piece_order.count = 0;
-    array_reserve(&group->events, group->events.count);
-    for (size_t i = 0; i < group->pieces.count; i++) {
-        if (!copy_if_recent(group, &group->pieces.at[i]))
-            order_add(&group->piece_order, group->pieces.at[i].first_id, (int64_t)i);
-    }
-    order_sort(&group->piece_order);
-    group->scan_piece = 0;
-    group->scan_done = 0;
-    for (size_t next = 0; next < group->piece_order.count && !group->database->error;) {
-        int64_t first_id = ordered_piece(group, next)->first_id;
-        int64_t end_id = first_id;
-
-        while (next < group->piece_order.count && ordered_piece(group, next)->first_id == end_id)
-            end_id += ordered_piece(group, next++)->events;
-        database_run(group->database, sql, PARAMETERS(INTEGER(first_id), INTEGER(end_id)));
-        if (group->scan_piece != next || group->scan_done)
-            database_fail_damaged(group->database, "some of a request's events are missing");
-    }
-}
+/* NULL in a user's SQL. */
+static _Thread_local struct iterator *taking_spans;
 
 /* Equal times keep the order in which the events were stored. */
 static int compare_events(const void *first, const void *second)
@@ -179,17 +107,17 @@ bool span_from_row(struct database *database, const struct catalog *catalog, sql
 /* True if there is no room for it. */
 static void take_span(sqlite3_context *call, int count, sqlite3_value **columns)
 {
-    struct group *group = sqlite3_user_data(call);
+    struct iterator *iterator = taking_spans;
     int64_t shape = sqlite3_value_int64(columns[2]);
     int64_t thread = sqlite3_value_int64(columns[3]);
     bool is_full =
-        !group->query || (group->spans.count && group->spans.count == group->query->rows_max);
+        !iterator || (iterator->spans.count && iterator->spans.count == iterator->query->rows_max);
 
     (void)count;
     sqlite3_result_int(call, is_full);
-    if (is_full || !catalog_check(group->catalog, group->database, shape, thread))
+    if (is_full || !catalog_check(iterator->catalog, iterator->database, shape, thread))
         return;
-    *array_push(&group->spans) = (struct span){
+    *array_push(&iterator->spans) = (struct span){
         .id = sqlite3_value_int64(columns[0]),
         .parent = sqlite3_value_int64(columns[1]),
         .shape = (uint32_t)shape,
@@ -198,93 +126,168 @@ static void take_span(sqlite3_context *call, int count, sqlite3_value **columns)
         .duration_ns = value_integer(columns[5]),
         .items = value_integer(columns[6]),
         .is_batch = sqlite3_value_int(columns[7]),
-        .metadata = buffer_keep(&group->metadata,
-                                group->query->with_metadata ? value_text(columns[8]) : NO_TEXT)};
+        .metadata = buffer_keep(iterator->metadata,
+                                iterator->query->with_metadata ? value_text(columns[8]) : NO_TEXT)};
 }
 
-static void fetch_spans(struct group *group, int64_t request, bool *is_long)
+static void fetch_spans(struct iterator *iterator, int64_t request, bool *is_long)
 {
+    taking_spans = iterator;
     *is_long |=
-        database_run(group->database, SQL_SPANS_OF_REQUEST,
-                     PARAMETERS(INTEGER(request), INTEGER(group->query->with_metadata))) == 1;
+        database_run(iterator->database, SQL_SPANS_OF_REQUEST,
+                     PARAMETERS(INTEGER(request), INTEGER(iterator->query->with_metadata))) == 1;
+    taking_spans = NULL;
 }
 
-static void sort_spans(struct group *group)
+static void sort_spans(struct iterator *iterator)
 {
-    for (size_t i = 1; i < group->spans.count; i++) {
-        if (compare_spans(&group->spans.at[i - 1], &group->spans.at[i]) > 0) {
-            array_sort(&group->spans, compare_spans);
+    for (size_t i = 1; i < iterator->spans.count; i++) {
+        if (compare_spans(&iterator->spans.at[i - 1], &iterator->spans.at[i]) > 0) {
+            array_sort(&iterator->spans, compare_spans);
             return;
         }
     }
 }
 
-static int visit_group(struct group *group, request_visitor *visit, void *context)
+static int visit_group(struct iterator *iterator, struct group *group)
 {
     const struct member *end = group->members.at + group->members.count;
+    struct pieces *pieces = &group->pieces;
     int result = 0;
 
-    fetch_events(group);
+    iterator->metadata = &pieces->metadata;
     for (const struct member *next = group->members.at; !result && next < end;) {
         struct request request = {.id = next->id,
                                   .run = next->run,
                                   .name = buffer_slice(&group->names, next->name),
-                                  .events = group->events.at + next->first_event,
-                                  .metadata = &group->metadata};
+                                  .events = pieces->events.at + next->first_event,
+                                  .metadata = &pieces->metadata};
         size_t first_event = next->first_event;
 
-        group->spans.count = 0;
+        iterator->spans.count = 0;
         do {
-            if (group->with_spans)
-                fetch_spans(group, next->id, &request.is_long);
+            if (iterator->with_spans)
+                fetch_spans(iterator, next->id, &request.is_long);
             request.is_cut |= next->is_cut;
             request.is_long |= next->is_long;
             next++;
         } while (next < end && next->continues);
-        if (group->database->error)
+        if (iterator->database->error)
             break;
-        sort_spans(group);
-        request.spans = group->spans.at;
-        request.span_count = group->spans.count;
-        request.event_count = (next < end ? next->first_event : group->events.count) - first_event;
+        sort_spans(iterator);
+        request.spans = iterator->spans.at;
+        request.span_count = iterator->spans.count;
+        request.event_count = (next < end ? next->first_event : pieces->events.count) - first_event;
         sort_events(request.events, request.event_count);
         if (request.event_count || request.span_count)
-            result = visit(&request, context);
+            result = iterator->visit(&request, iterator->context);
     }
-    group->members.count = group->pieces.count = group->events.count = 0;
-    group->names.count = group->metadata.count = 0;
-    return result ? result : group->database->error;
+    group->members.count = group->names.count = 0;
+    if (pieces->events.count > AHEAD_MAX_EVENTS)
+        pieces_free(pieces);
+    pieces_clear(pieces);
+    return result ? result : iterator->database->error;
 }
 
-static bool continues_last_member(const struct group *group, struct text name)
+static int fetch_ahead(void *context)
 {
-    return group->query->merge_runs && group->members.count &&
+    struct group *group = context;
+
+    return pieces_fetch(&group->pieces, group->fetcher);
+}
+
+/* Visits the group that the twin has, after giving it `next`, which may be NULL. */
+static int take_turns(struct iterator *iterator, struct group *next)
+{
+    struct group *fetched = iterator->ahead;
+
+    if (fetched && database_wait(iterator->twin))
+        return iterator->database->error = iterator->twin->error;
+    iterator->ahead = next;
+    if (next) {
+        next->fetcher = iterator->twin;
+        iterator->filling = &iterator->groups[next == iterator->groups];
+        job_start(&iterator->twin->job, fetch_ahead, next);
+    }
+    return fetched ? visit_group(iterator, fetched) : 0;
+}
+
+/* Leaves no group behind. */
+static int visit_now(struct iterator *iterator)
+{
+    int result = take_turns(iterator, NULL);
+
+    if (!result)
+        result = pieces_fetch(&iterator->filling->pieces, iterator->database);
+    return result ? result : visit_group(iterator, iterator->filling);
+}
+
+static int hand_over_full_group(struct iterator *iterator)
+{
+    if (!iterator->has_sought_twin) {
+        iterator->has_sought_twin = true;
+        iterator->twin = database_open_twin(iterator->database);
+        if (iterator->twin)
+            pieces_set_up(iterator->twin);
+        /* In the order of their names, requests come back to the same pages. */
+        if (iterator->twin && !iterator->query->merge_runs)
+            database_script(iterator->twin, SQL_SHRINK_CACHE);
+    }
+    if (!iterator->twin || iterator->filling->pieces.events.count > AHEAD_MAX_EVENTS)
+        return visit_now(iterator);
+    return take_turns(iterator, iterator->filling);
+}
+
+static bool is_full(const struct group *group)
+{
+    return group->pieces.events.count >= GROUP_EVENTS || group->members.count >= GROUP_REQUESTS;
+}
+
+static bool continues_last_member(const struct iterator *iterator, struct text name)
+{
+    const struct group *group = iterator->filling;
+
+    return iterator->query->merge_runs && group->members.count &&
            text_equals(
                name, buffer_slice(&group->names, group->members.at[group->members.count - 1].name));
 }
 
-static void add_piece(struct group *group, sqlite3_stmt *row)
+static void add_member(struct iterator *iterator, sqlite3_stmt *row, bool continues)
 {
-    struct piece piece = {sqlite3_column_int64(row, 3), sqlite3_column_int64(row, 4),
-                          group->events.count};
-    struct member *member = &group->members.at[group->members.count - 1];
-    int64_t room = (int64_t)(member->first_event + group->query->rows_max - group->events.count);
+    struct group *group = iterator->filling;
+    struct member member = {.id = sqlite3_column_int64(row, 0),
+                            .run = (uint32_t)sqlite3_column_int64(row, 1),
+                            .name = buffer_keep(&group->names, column_text(row, 2)),
+                            .first_event = group->pieces.events.count,
+                            .is_cut = sqlite3_column_int(row, 5),
+                            .continues = continues};
 
-    if (group->query->rows_max && piece.events > room) {
-        piece.events = room;
-        member->is_long = true;
-    }
-    if (piece.events < 0 || piece.events > PIECE_MAX_EVENTS || !time_is_storable(piece.first_id)) {
-        database_fail_damaged(group->database, "a request has an impossible range of events");
-    } else if (piece.events) {
-        *array_push(&group->pieces) = piece;
-        group->events.count += (size_t)piece.events;
-    }
+    if (member.run > iterator->catalog->last_run)
+        database_fail_damaged(iterator->database, "a request's run is missing");
+    *array_push(&group->members) = member;
 }
 
-static int read_groups(struct group *group, int64_t total, request_visitor *visit, void *context)
+static void add_piece(struct iterator *iterator, sqlite3_stmt *row)
 {
-    const struct request_query *query = group->query;
+    struct group *group = iterator->filling;
+    struct member *member = &group->members.at[group->members.count - 1];
+    size_t rows_max = iterator->query->rows_max;
+    int64_t room = (int64_t)(member->first_event + rows_max - group->pieces.events.count);
+    int64_t first_id = sqlite3_column_int64(row, 3);
+    int64_t events = sqlite3_column_int64(row, 4);
+
+    if (rows_max && events > room) {
+        events = room;
+        member->is_long = true;
+    }
+    if (events < 0 || events > PIECE_MAX_EVENTS || !time_is_storable(first_id))
+        database_fail_damaged(iterator->database, "a request has an impossible range of events");
+    else if (events)
+        pieces_add(&group->pieces, first_id, events);
+}
+
+static sqlite3_stmt *query_pieces(struct database *database, const struct request_query *query)
+{
     const char *sql = query->ids.at        ? SQL_PIECES_OF_IDS
                       : query->tails.at    ? SQL_PIECES_OF_TAILS
                       : query->since_chunk ? SQL_PIECES_OF_TOUCHED
@@ -292,76 +295,88 @@ static int read_groups(struct group *group, int64_t total, request_visitor *visi
                       : query->merge_runs  ? SQL_PIECES_IN_NAME_ORDER
                                            : SQL_PIECES_OF_ALL;
     struct text choice = query->ids.at ? query->ids : query->tails.at ? query->tails : query->name;
-    sqlite3_stmt *row =
-        database_query(group->database, sql,
-                       PARAMETERS(INTEGER(query->run),
-                                  {query->since_chunk ? query->since_chunk : HT_NO_VALUE, choice}));
+
+    return database_query(
+        database, sql,
+        PARAMETERS(INTEGER(query->run),
+                   {query->since_chunk ? query->since_chunk : HT_NO_VALUE, choice}));
+}
+
+static int read_groups(struct iterator *iterator, int64_t total)
+{
+    sqlite3_stmt *row = query_pieces(iterator->database, iterator->query);
     int64_t last_id = 0;
     uint64_t done = 0;
     int result = 0;
 
-    while (!result && database_step(group->database, row)) {
-        struct member member = {.id = sqlite3_column_int64(row, 0)};
+    while (database_step(iterator->database, row)) {
+        int64_t id = sqlite3_column_int64(row, 0);
 
-        if (member.id != last_id || !group->members.count) {
-            last_id = member.id;
-            member.continues = continues_last_member(group, column_text(row, 2));
-            if (!member.continues &&
-                (group->events.count >= GROUP_EVENTS || group->members.count >= GROUP_REQUESTS)) {
-                result = visit_group(group, visit, context);
-                progress_update(query->progress, "reading requests", done, (uint64_t)total);
+        if (id != last_id || !done) {
+            bool continues = continues_last_member(iterator, column_text(row, 2));
+
+            if (!continues && is_full(iterator->filling)) {
+                result = hand_over_full_group(iterator);
+                progress_update(iterator->query->progress, "reading requests", done,
+                                (uint64_t)total);
             }
-            member.run = (uint32_t)sqlite3_column_int64(row, 1);
-            if (member.run > group->catalog->last_run)
-                database_fail_damaged(group->database, "a request's run is missing");
-            member.name = buffer_keep(&group->names, column_text(row, 2));
-            member.is_cut = sqlite3_column_int(row, 5);
-            member.first_event = group->events.count;
-            *array_push(&group->members) = member;
+            if (result)
+                break;
+            add_member(iterator, row, continues);
+            last_id = id;
             done++;
         }
-        add_piece(group, row);
+        add_piece(iterator, row);
     }
     sqlite3_reset(row);
-    if (result || !group->members.count)
-        return result ? result : group->database->error;
-    return visit_group(group, visit, context);
+    if (result || !done)
+        return result ? result : iterator->database->error;
+    return visit_now(iterator);
+}
+
+/* Doing this again would make SQLite recompile every statement. */
+static void set_up(struct database *database)
+{
+    if (database->takes_requests)
+        return;
+    database->takes_requests = true;
+    pieces_set_up(database);
+    sqlite3_create_function(database->connection, "take_span", 9, SQLITE_UTF8 | SQLITE_DIRECTONLY,
+                            NULL, take_span, NULL, NULL);
+}
+
+static void free_iterator(struct iterator *iterator)
+{
+    database_close(iterator->twin);
+    for (size_t i = 0; i < COUNT_OF(iterator->groups); i++) {
+        array_free(&iterator->groups[i].members);
+        buffer_free(&iterator->groups[i].names);
+        pieces_free(&iterator->groups[i].pieces);
+    }
+    array_free(&iterator->spans);
 }
 
 int requests_visit(struct database *database, const struct catalog *catalog,
                    const struct request_query *query, request_visitor *visit, void *context)
 {
-    /* Registering a function again would make SQLite recompile every statement. */
-    struct group *group = database->group;
+    const struct group empty = {.pieces = {.catalog = catalog,
+                                           .recent = query->recent,
+                                           .with_metadata = query->with_metadata}};
+    CLEANUP(free_iterator) struct iterator iterator = {.database = database,
+                                                       .catalog = catalog,
+                                                       .query = query,
+                                                       .visit = visit,
+                                                       .context = context,
+                                                       .groups = {empty, empty},
+                                                       .filling = iterator.groups};
     sqlite3_stmt *row = database_query(database, SQL_HAS_MEMBERS, NO_PARAMETERS);
     int64_t total;
-    int result;
 
     if (!database_step(database, row))
         return database->error;
-    if (!group) {
-        database->group = group = allocate_zeroed(sizeof(*group));
-        sqlite3_create_function_v2(database->connection, "take_event", -1,
-                                   SQLITE_UTF8 | SQLITE_DIRECTONLY, group, NULL, take_event,
-                                   finish_taking, free);
-        sqlite3_create_function_v2(database->connection, "take_span", 9,
-                                   SQLITE_UTF8 | SQLITE_DIRECTONLY, group, take_span, NULL, NULL,
-                                   NULL);
-    }
-    *group = (struct group){.database = database,
-                            .catalog = catalog,
-                            .query = query,
-                            .with_spans = query->with_spans && sqlite3_column_int(row, 0)};
+    iterator.with_spans = query->with_spans && sqlite3_column_int(row, 0);
     total = sqlite3_column_int64(row, 1);
     sqlite3_reset(row);
-    result = read_groups(group, total, visit, context);
-    group->query = NULL; /* a user's SQL can call the functions too */
-    array_free(&group->members);
-    array_free(&group->pieces);
-    order_free(&group->piece_order);
-    array_free(&group->events);
-    array_free(&group->spans);
-    buffer_free(&group->names);
-    buffer_free(&group->metadata);
-    return result;
+    set_up(database);
+    return read_groups(&iterator, total);
 }

@@ -1,18 +1,8 @@
 /* The one iterator over requests, each with its events and spans in time order. */
 #pragma once
 
-#include "storage/catalog.h"
 #include "storage/entry.h"
-#include "storage/recent.h"
-
-struct event {
-    int64_t id;
-    int64_t time_ns;
-    int64_t chunk_id;
-    uint32_t shape;
-    uint32_t thread;
-    struct slice metadata;
-};
+#include "storage/pieces.h"
 
 struct span {
     int64_t id;

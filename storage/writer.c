@@ -23,10 +23,11 @@ static void read_highest_ids(struct writer *writer)
 
 struct database *writer_transaction(struct writer *writer)
 {
+    writer->chunk.is_awaited |= writer->mode == WRITER_LIVE && writer->database->job.is_running;
     database_wait(writer->database);
     if (!writer->in_transaction) {
         writer->in_transaction = true;
-        database_script(writer->database, SQL_BEGIN_WRITING);
+        database_run(writer->database, SQL_BEGIN_WRITING, NO_PARAMETERS);
         read_highest_ids(writer);
     }
     return writer->database;
@@ -50,7 +51,7 @@ static int store_sealed(void *context)
 
 static void seal(struct writer *writer)
 {
-    chunk_prepare(&writer->chunk);
+    chunk_note_uses(&writer->chunk);
     if (request_ids_resolve(&writer->requests, &writer->chunk)) {
         for (size_t i = 0; i < writer->tallied.count; i++) {
             struct tally *tally = &writer->tallies.at[writer->tallied.at[i]];
@@ -65,18 +66,27 @@ static void seal(struct writer *writer)
 
 void writer_flush(struct writer *writer)
 {
+    chunk_sort(&writer->chunk);
     writer_transaction(writer);
     seal(writer);
     store_sealed(writer);
     request_ids_remember(&writer->requests, &writer->chunk);
 }
 
-void writer_start_flush(struct writer *writer)
+static int seal_for_job(void *context)
 {
+    struct writer *writer = context;
+
     seal(writer);
     request_ids_make_room(&writer->requests, &writer->chunk);
-    if (!writer->database->error)
-        job_start(&writer->database->job, store_sealed, writer);
+    return writer->database->error;
+}
+
+void writer_start_flush(struct writer *writer)
+{
+    chunk_sort(&writer->chunk);
+    writer->chunk.is_awaited = false;
+    job_follow(&writer->database->job, seal_for_job, store_sealed, writer);
     journal_hasten(&writer->journal);
     request_ids_remember(&writer->requests, &writer->chunk);
 }
@@ -84,7 +94,8 @@ void writer_start_flush(struct writer *writer)
 static int commit(struct writer *writer)
 {
     writer->in_transaction = false;
-    return database_script(writer->database, SQL_COMMIT);
+    database_run(writer->database, SQL_COMMIT, NO_PARAMETERS);
+    return writer->database->error;
 }
 
 static void load_dictionaries(struct writer *writer)

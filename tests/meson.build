@@ -1,7 +1,8 @@
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
-    foreach name : ['activity', 'batch', 'containers', 'json', 'protobuf', 'quantity', 'record',
-                    'ring', 'ring_model', 'sorting', 'spool', 'statistics', 'timebase']
+    foreach name : ['activity', 'batch', 'containers', 'job', 'json', 'protobuf', 'quantity',
+                    'record', 'ring', 'ring_model', 'second_connection', 'sorting', 'spool',
+                    'statistics', 'timebase']
         test(name,
              executable('test_' + name, 'unit/test_@0@.c'.format(name),
                         dependencies: [tools, collector, hoptrace_dep, cmocka]),

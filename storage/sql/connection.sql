@@ -23,6 +23,14 @@ PRAGMA user_version = 1;
 PRAGMA cache_size = -16384;
 PRAGMA secure_delete = OFF;
 
+-- For one pass through a table, where a large cache only costs the first touch of its pages.
+-- name: shrink_cache
+PRAGMA cache_size = -2048;
+
+-- It reads the file too, which within a transaction takes the lock.
+-- name: is_outside_wal
+SELECT journal_mode != 'wal' FROM pragma_journal_mode WHERE EXISTS (SELECT 1 FROM sqlite_master);
+
 -- name: set_up_temporary
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
@@ -37,6 +45,9 @@ PRAGMA temp_store = MEMORY;
 -- name: enter_rollback
 PRAGMA journal_mode = TRUNCATE;
 PRAGMA synchronous = FULL;
+
+-- name: checkpoint
+PRAGMA wal_checkpoint(PASSIVE);
 
 -- name: leave_wal
 PRAGMA journal_mode = DELETE;

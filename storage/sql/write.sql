@@ -1,7 +1,7 @@
 -- What the writer runs.
 
 -- name: declare_bulk
-CREATE TABLE _bulk (a, b, c, d, e, f, g, h, i, j, source HIDDEN);
+CREATE TABLE _bulk (unused);
 
 -- An id that has expired is not given out again.
 -- name: highest_ids
@@ -139,34 +139,41 @@ SELECT id, run, name FROM _request ORDER BY id;
 UPDATE _request SET is_cut = 1 WHERE name = ?1 AND run = ?2;
 
 -- name: insert_requests
-INSERT OR FAIL INTO _request (id, run, name) SELECT a, b, c FROM _bulk(?1);
+INSERT OR FAIL INTO _request (id, run, name) SELECT _0(), _1(), _2() FROM _bulk;
 
 -- These two leave the id to SQLite, which appends a third faster that way.
 -- name: insert_events
 INSERT OR FAIL INTO _event (time_ns, shape, thread, chunk_id, metadata)
-SELECT a, b, c, d, e FROM _bulk(?1);
+SELECT _0(), _1(), _2(), _3(), _4() FROM _bulk;
 
 -- name: insert_plain_events
 INSERT OR FAIL INTO _event (time_ns, shape, thread, chunk_id)
-SELECT a, b, c, d FROM _bulk(?1);
+SELECT _0(), _1(), _2(), _3() FROM _bulk;
 
 -- name: insert_gauges
-INSERT OR FAIL INTO _gauge SELECT a, b, c, d, e, f, g FROM _bulk(?1);
+INSERT OR FAIL INTO _gauge SELECT _0(), _1(), _2(), _3(), _4(), _5(), _6() FROM _bulk;
 
 -- name: insert_pieces
-INSERT OR FAIL INTO _piece SELECT a, b, c FROM _bulk(?1);
+INSERT OR FAIL INTO _piece SELECT _0(), _1(), _2() FROM _bulk;
 
 -- name: insert_touches
-INSERT OR IGNORE INTO _touch SELECT a, b, c FROM _bulk(?1);
+INSERT OR IGNORE INTO _touch SELECT _0(), _1(), _2() FROM _bulk;
 
 -- name: insert_finishes
-INSERT OR FAIL INTO _finish (chunk, first_span, last_span) SELECT a, b, c FROM _bulk(?1);
+INSERT OR FAIL INTO _finish (chunk, first_span, last_span) SELECT _0(), _1(), _2() FROM _bulk;
 
 -- name: insert_spans
-INSERT OR FAIL INTO _span SELECT a, b, c, d, e, f, g, h, i, j FROM _bulk(?1);
+INSERT OR FAIL INTO _span
+SELECT _0(), _1(), _2(), _3(), _4(), _5(), _6(), _7(), _8(), _9() FROM _bulk;
+
+-- For consecutive ids that follow the table's highest, which SQLite gives without a search.
+-- name: append_spans
+INSERT OR FAIL INTO _span (parent, request, shape, thread, start_ns, duration_ns, items, chunk,
+                           metadata)
+SELECT _1(), _2(), _3(), _4(), _5(), _6(), _7(), _8(), _9() FROM _bulk;
 
 -- name: insert_members
-INSERT OR IGNORE INTO _member SELECT a, b FROM _bulk(?1);
+INSERT OR IGNORE INTO _member SELECT _0(), _1() FROM _bulk;
 
 -- name: end_span
 UPDATE _span
@@ -238,10 +245,10 @@ UPDATE _source SET skipped_lines = skipped_lines - 1, is_cut = 0 WHERE id = ?1 A
 INSERT INTO _skipped_line VALUES (?1, ?2, ?3);
 
 -- name: replace_occurrences
-INSERT OR REPLACE INTO _occurrence SELECT a, b, c, d, e FROM _bulk(?1);
+INSERT OR REPLACE INTO _occurrence SELECT _0(), _1(), _2(), _3(), _4() FROM _bulk;
 
 -- name: replace_pairings
-INSERT OR REPLACE INTO _pairing SELECT a, b, c, d FROM _bulk(?1);
+INSERT OR REPLACE INTO _pairing SELECT _0(), _1(), _2(), _3() FROM _bulk;
 
 -- name: delete_later_occurrences
 DELETE FROM _occurrence WHERE request = ?1 AND number > ?2;

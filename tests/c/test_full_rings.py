@@ -122,6 +122,18 @@ def test_a_trickle_is_drained_seldom_while_rings_can_grow(collect, worker):
     assert rounds_a_second(process) < 20
 
 
+def test_a_trickle_is_committed_half_as_often_as_it_is_drained(collect, worker):
+    collect()
+    process = worker()
+    counts = set()
+    began = time.monotonic()
+    while time.monotonic() - began < 2 or len(counts) < 3:
+        assert process.ask(1)
+        counts.add(value("SELECT count(*) FROM events"))
+        time.sleep(0.004)
+    assert len(counts) / (time.monotonic() - began) < 8
+
+
 def test_a_trickle_is_drained_often_once_rings_cannot_grow(collect, worker):
     collect("--shm-budget=256K")
     process = worker()

@@ -4,6 +4,7 @@ import gzip
 import json
 import lzma
 import os
+import random
 import sqlite3
 from pathlib import Path
 
@@ -52,6 +53,15 @@ def test_spans_with_the_same_id_or_none_are_all_kept():
         "SELECT count(*), sum(m.request_id = s.request_id) FROM spans s "
         "JOIN span_requests m ON span_id = id"
     ) == [(300, 300)]
+
+
+@pytest.mark.parametrize("repeated", [[], [150], [400], [1000, 1050]])
+def test_spans_keep_their_ids_through_runs_gaps_and_repeats(repeated):
+    ids = [*range(1, 200), 300, *range(400, 431), *range(500, 533), *range(1000, 1100)]
+    random.Random(1).shuffle(ids)
+    cli("import", write_events(span("s", 0, 1, id=n, items=n) for n in ids + repeated))
+    found = rows("SELECT id, items FROM spans ORDER BY id")
+    assert found == [(n, n) for n in sorted(ids)] + list(enumerate(repeated, 1100))
 
 
 def test_bad_lines_are_skipped_counted_and_named():

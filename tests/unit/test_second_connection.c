@@ -1,0 +1,153 @@
+/* A reader's twin and a checkpoint on another thread, on real files. */
+#include "tests/unit/unit.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "storage/journal.h"
+
+#define ADD_MEGABYTES                                                            \
+    "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT ?1) " \
+    "INSERT INTO ballast SELECT zeroblob(1 << 20) FROM n"
+
+/* Where SQLite's readers hold their lock, by its file format. */
+#define READERS_LOCK_AT ((1 << 30) + 2)
+
+static char folder[64];
+
+static int enter_folder(void **state)
+{
+    (void)state;
+    strcpy(folder, "/tmp/hoptrace-test-XXXXXX");
+    return !mkdtemp(folder) || chdir(folder);
+}
+
+static int remove_folder(void **state)
+{
+    (void)state;
+    database_remove("trace.db");
+    database_remove("moved.db");
+    return rmdir(folder);
+}
+
+static struct database *opened(const char *path, enum database_mode mode, const char *script)
+{
+    struct database *database = NULL;
+
+    assert_int_equal(database_open(&database, path, mode), 0);
+    assert_int_equal(database_script(database, script), 0);
+    return database;
+}
+
+static struct database *reader_of_new_trace(const char *script)
+{
+    database_close(opened("trace.db", DATABASE_WRITE, script));
+    return opened("trace.db", DATABASE_READ, "BEGIN; SELECT * FROM _run");
+}
+
+/* A lock on an open file description conflicts even with this process's own. */
+static bool keeps_writers_out(int fd)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_start = READERS_LOCK_AT, .l_len = 1};
+
+    assert_int_equal(fcntl(fd, F_OFD_GETLK, &lock), 0);
+    return lock.l_type != F_UNLCK;
+}
+
+TEST(a_twin_sees_the_same_and_leaves_the_readers_lock)
+{
+    struct database *reader = reader_of_new_trace("INSERT INTO _run (id) VALUES (7)");
+    struct database *twin = database_open_twin(reader);
+    int fd = open("trace.db", O_RDWR | O_CLOEXEC);
+
+    assert_non_null(twin);
+    assert_int_equal(database_run(twin, "SELECT id FROM _run", NO_PARAMETERS), 7);
+    database_close(twin);
+    assert_true(keeps_writers_out(fd));
+
+    database_script(reader, "COMMIT");
+    assert_false(keeps_writers_out(fd));
+    assert_null(database_open_twin(reader));
+    database_close(reader);
+    close(fd);
+}
+
+TEST(a_trace_in_wal_mode_has_no_twin)
+{
+    struct database *reader = reader_of_new_trace("PRAGMA journal_mode = WAL");
+
+    assert_null(database_open_twin(reader));
+    assert_int_equal(reader->error, 0);
+    database_close(reader);
+}
+
+TEST(a_trace_that_was_replaced_has_no_twin)
+{
+    struct database *reader = reader_of_new_trace("");
+
+    assert_int_equal(rename("trace.db", "moved.db"), 0);
+    assert_null(database_open_twin(reader));
+    database_close(opened("trace.db", DATABASE_WRITE, ""));
+    assert_null(database_open_twin(reader));
+    assert_int_equal(reader->error, 0);
+    database_close(reader);
+}
+
+static int64_t megabytes_of(const char *path)
+{
+    struct stat status;
+
+    assert_int_equal(stat(path, &status), 0);
+    return status.st_size >> 20;
+}
+
+static void add_megabytes(struct database *database, int count)
+{
+    database_run(database, ADD_MEGABYTES, PARAMETERS(INTEGER(count)));
+    assert_int_equal(database->error, 0);
+}
+
+TEST(the_log_is_checkpointed_during_a_transaction_and_then_used_again)
+{
+    struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
+    struct journal journal;
+
+    journal_begin(&journal, database);
+    add_megabytes(database, 1);
+    assert_false(journal_start_checkpoint(&journal));
+    add_megabytes(database, 32);
+    assert_int_equal(megabytes_of("trace.db"), 0);
+
+    assert_true(journal_start_checkpoint(&journal));
+    assert_false(journal_start_checkpoint(&journal));
+    database_script(database, "BEGIN IMMEDIATE");
+    add_megabytes(database, 8);
+    while (!journal_awaits_checkpoint(&journal))
+        sched_yield();
+    assert_int_equal(megabytes_of("trace.db"), 33);
+    database_script(database, "COMMIT");
+
+    assert_true(journal_wants_checkpoint(&journal));
+    journal_checkpoint(&journal);
+    assert_int_equal(megabytes_of("trace.db"), 41);
+    assert_false(journal_wants_checkpoint(&journal) || journal_awaits_checkpoint(&journal));
+    /* The next transaction restarts the log, and no other connection may checkpoint meanwhile. */
+    assert_false(journal_start_checkpoint(&journal));
+    add_megabytes(database, 2);
+    assert_int_equal(journal.log_bytes >> 20, 2);
+
+    assert_int_equal(journal_end(&journal), 0);
+    assert_int_equal(database_run(database, "SELECT count(*) FROM ballast", NO_PARAMETERS), 43);
+    journal_free(&journal);
+    database_close(database);
+    assert_int_equal(database_check("trace.db"), 0);
+}
+
+#define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, remove_folder)
+
+RUN_TESTS(IN_FOLDER(a_twin_sees_the_same_and_leaves_the_readers_lock),
+          IN_FOLDER(a_trace_in_wal_mode_has_no_twin),
+          IN_FOLDER(a_trace_that_was_replaced_has_no_twin),
+          IN_FOLDER(the_log_is_checkpointed_during_a_transaction_and_then_used_again))
