@@ -174,7 +174,7 @@ HT_INLINE hoptrace_span publish(struct ht_thread *thread, struct ht_record *head
     header->type = (uint8_t)record->kind;
     header->flags = flags;
     bytes = ht_record_padded(bytes);
-    ht_local.room_bytes -= (int64_t)bytes;
+    ht_local.next = (unsigned char *)header + bytes;
     thread->head = ht_ring_after(
         thread->head, (struct ht_stretch){(uint32_t)bytes, !ht_record_is_end(record->kind)});
     /* Pairs with the drain's acquire. Until this store, dying leaves no trace of the record. */
@@ -182,10 +182,10 @@ HT_INLINE hoptrace_span publish(struct ht_thread *thread, struct ht_record *head
     return span;
 }
 
-HT_INLINE bool has_room(const struct ht_thread *thread, uint32_t session, size_t bytes)
+/* If so, the thread has its state too. */
+HT_INLINE bool has_room(size_t bytes)
 {
-    return LIKELY(thread) && LIKELY(thread->ticket == ht_process_ticket(session)) &&
-           LIKELY((int64_t)bytes <= ht_local.room_bytes);
+    return LIKELY((uintptr_t)ht_local.next + bytes <= ht_local.room_end);
 }
 
 /* Returns the span that the record begins, if it does. */
@@ -203,7 +203,7 @@ HT_INLINE hoptrace_span emit(const struct hoptrace_record *record, uint64_t ende
         return span;
     plan = plan_record(record);
     thread = ht_local.thread;
-    if (UNLIKELY(!has_room(thread, session, plan.all_bytes))) {
+    if (!has_room(plan.all_bytes) || UNLIKELY(thread->ticket != ht_process_ticket(session))) {
         thread = ht_room_make(plan.all_bytes, is_end);
         /* Joining may have begun a new epoch, in which this span never began. */
         if (!thread || (is_end && !is_of_epoch(ended_id, thread->ticket))) {
@@ -212,7 +212,7 @@ HT_INLINE hoptrace_span emit(const struct hoptrace_record *record, uint64_t ende
         }
     }
 
-    header = (struct ht_record *)ht_ring_at(&thread->ring, thread->head);
+    header = (struct ht_record *)ht_local.next;
     header->stamp = record->flags & HOPTRACE_HAS_TIME ? (uint64_t)record->timestamp_ns
                                                       : ht_clock_stamp(thread->clock);
     header->request_bytes = (uint16_t)plan.request_bytes;
@@ -228,32 +228,41 @@ enum texts {
     WITH_TEXTS
 };
 
+HT_INLINE bool put_short_attrs(unsigned char **at, const hoptrace_attr *attr, size_t count,
+                               enum texts texts)
+{
+    const hoptrace_attr *end = attr + count;
+
+    do {
+        if (UNLIKELY(!put_unless_text(at, attr)) &&
+            (texts == NO_TEXTS || !put_short_text(at, attr)))
+            return false;
+    } while (++attr != end);
+    return true;
+}
+
 HT_INLINE bool put_short(const struct hoptrace_record *record, enum texts texts, uint64_t ended_id,
                          hoptrace_span *span)
 {
-    struct ht_thread *thread = ht_local.thread;
     size_t request_bytes = record->request_id ? ht_short_text_bytes(record->request_id) : 0;
-    struct ht_record *header;
+    struct ht_record *header = (struct ht_record *)ht_local.next;
     unsigned char *at;
 
-    if (!has_room(thread, ht_process_session(), SHORT_BYTES + record->msgpack_bytes) ||
-        UNLIKELY(thread->clock != HT_CLOCK_TSC))
+    if (!has_room(SHORT_BYTES + record->msgpack_bytes) ||
+        UNLIKELY(ht_local.thread->tsc_ticket != ht_process_ticket(ht_process_session())))
         return false;
-    header = (struct ht_record *)ht_ring_at(&thread->ring, thread->head);
     at = after_words(header, record);
     if (UNLIKELY(!ht_copy_inline(at, record->request_id, request_bytes)))
         return false;
     header->request_bytes = (uint16_t)request_bytes;
     at += request_bytes;
-    for (size_t i = 0; record->attrs && i < record->n_attrs; i++) {
-        if (UNLIKELY(!put_unless_text(&at, &record->attrs[i])) &&
-            (texts == NO_TEXTS || !put_short_text(&at, &record->attrs[i])))
-            return false;
-    }
+    if (record->n_attrs && LIKELY(record->attrs) &&
+        !put_short_attrs(&at, record->attrs, record->n_attrs, texts))
+        return false;
     if (record->msgpack && record->msgpack_bytes)
         at = ht_detail_put(at, HT_DETAIL_MSGPACK, 0, record->msgpack, record->msgpack_bytes);
     header->stamp = ht_clock_stamp(HT_CLOCK_TSC);
-    *span = publish(thread, header, at, record, ended_id, 0);
+    *span = publish(ht_local.thread, header, at, record, ended_id, 0);
     return true;
 }
 

@@ -7,9 +7,6 @@
 #include "proto/hash.h"
 #include "proto/limits.h"
 
-#define LIKELY(condition) __builtin_expect(!!(condition), 1)
-#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-
 HT_INLINE size_t at_most(size_t value, size_t limit)
 {
     return value < limit ? value : limit;
@@ -60,19 +57,32 @@ __attribute__((cold)) static void end_with_hash(unsigned char *kept, size_t byte
         *--at = '.';
 }
 
+/* It needs the room of an 8-byte value. One store of a constant then gives the type and length. */
+HT_INLINE unsigned char *put_fixed(unsigned char *at, enum ht_detail_type type, uint16_t key,
+                                   const void *value, size_t bytes)
+{
+    uint64_t filled = 0;
+
+    memcpy(&filled, &(struct ht_detail){(uint8_t)type, 0, (uint16_t)bytes},
+           sizeof(struct ht_detail));
+    memcpy(at, &filled, sizeof(filled));
+    memcpy(at + offsetof(struct ht_detail, key), &key, sizeof(key));
+    memcpy(at + sizeof(struct ht_detail), value, bytes);
+    return at + sizeof(struct ht_detail) + bytes;
+}
+
 HT_INLINE bool put_unless_text(unsigned char **at, const hoptrace_attr *attr)
 {
     uint16_t key = (uint16_t)attr->key;
 
     if (attr->type == HOPTRACE_ATTR_INT)
-        *at = ht_detail_put(*at, HT_DETAIL_INT, key, &attr->value, 8);
+        *at = put_fixed(*at, HT_DETAIL_INT, key, &attr->value, 8);
     else if (LIKELY(attr->type == HOPTRACE_ATTR_SYMBOL))
-        *at =
-            ht_detail_put(*at, HT_DETAIL_SYMBOL, key, &(uint16_t){(uint16_t)attr->value.symbol}, 2);
+        *at = put_fixed(*at, HT_DETAIL_SYMBOL, key, &(uint16_t){(uint16_t)attr->value.symbol}, 2);
     else if (attr->type == HOPTRACE_ATTR_DOUBLE)
-        *at = ht_detail_put(*at, HT_DETAIL_DOUBLE, key, &attr->value, 8);
+        *at = put_fixed(*at, HT_DETAIL_DOUBLE, key, &attr->value, 8);
     else if (!is_text(attr))
-        *at = ht_detail_put(*at, HT_DETAIL_SYMBOL, key, &(uint16_t){0}, 2); /* null */
+        *at = put_fixed(*at, HT_DETAIL_SYMBOL, key, &(uint16_t){0}, 2); /* null */
     else
         return false;
     return true;

@@ -11,6 +11,8 @@ libhoptrace = shared_library(
     'hoptrace', client_sources,
     include_directories: root,
     dependencies: client_needs,
+    # gcc would fetch a header's constant bytes from another page, which a cold call pays for.
+    c_args: cc.get_supported_arguments('-fno-tree-slp-vectorize'),
     gnu_symbol_visibility: 'hidden',
     link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'hoptrace.map',
                 '-Wl,-z,nodelete'],

@@ -18,8 +18,9 @@ static const uint32_t closed_gate;
 
 const uint32_t *hoptrace_gate = &closed_gate;
 _Thread_local struct ht_local ht_local HT_FAST_TLS;
-_Atomic hoptrace_name ht_process_stage;
-_Atomic uint32_t ht_process_epoch;
+/* Every record reads these, so they share the gate's page, and do not lie beyond the name log. */
+__attribute__((section(".data"))) _Atomic hoptrace_name ht_process_stage;
+__attribute__((section(".data"))) _Atomic uint32_t ht_process_epoch;
 _Atomic int ht_process_names_error;
 
 static struct {
@@ -139,7 +140,7 @@ static void publish_names(void)
     atomic_store(&ht_process_names_error, error);
     /* Sends this thread's next event down the slow path, which tries again. */
     if (error)
-        ht_local.room_bytes = 0;
+        ht_local.room_end = 0;
     /* The collector may have swept the session's files before this one was made. */
     if (!is_seated() && atomic_load(&seat->slot->session) != (uint32_t)seat->ticket)
         shm_unlink(name.text);

@@ -22,7 +22,8 @@ struct ht_thread;
 /* Kept this small because a library loaded by dlopen gets little static thread-local storage. */
 struct ht_local {
     struct ht_thread *thread;
-    int64_t room_bytes; /* a larger record takes the slow path */
+    unsigned char *next; /* where the next record goes, while there is room */
+    uintptr_t room_end;  /* a record that would pass it takes the slow path; 0 without a thread */
     hoptrace_name stage;
     volatile sig_atomic_t busy; /* inside the library: a signal handler must not enter */
 };
@@ -52,7 +53,7 @@ static inline uint64_t ht_process_ticket(uint32_t session)
     return (uint64_t)atomic_load_explicit(&ht_process_epoch, memory_order_relaxed) << 32 | session;
 }
 
-static inline hoptrace_name ht_process_current_stage(void)
+__attribute__((always_inline)) static inline hoptrace_name ht_process_current_stage(void)
 {
     /* Pairs with the release in hoptrace_set_stage. */
     hoptrace_name stage = atomic_load_explicit(&ht_process_stage, memory_order_acquire);

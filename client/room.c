@@ -15,6 +15,7 @@
 enum {
     GROWTH_FACTOR = 4,
     FIRST_RING_MAX_BYTES = 256 << 10,
+    OVERHANG_BYTES = 2048,
 };
 
 static void wake_collector(const struct ht_channel *channel)
@@ -133,6 +134,20 @@ static bool grow(struct ht_thread *thread, size_t record_bytes)
     return false;
 }
 
+/* The thread comes back after an eighth of the ring, to see whether the collector needs waking, and
+ * just past the ring's end, to leave the second mapping's pages untouched. */
+static void open_room(const struct ht_thread *thread, int64_t free_bytes)
+{
+    const struct ht_ring *ring = &thread->ring;
+    unsigned char *next = ht_ring_at(ring, thread->head);
+    int64_t bytes = ring->data + ring->data_bytes + OVERHANG_BYTES - next;
+
+    if (bytes > (int64_t)ring->data_bytes / 8)
+        bytes = (int64_t)ring->data_bytes / 8;
+    ht_local.next = next;
+    ht_local.room_end = (uintptr_t)next + (uintptr_t)(bytes < free_bytes ? bytes : free_bytes);
+}
+
 static bool find_room(struct ht_thread *thread, size_t bytes, bool is_span_end)
 {
     const struct ht_ring *ring = &thread->ring;
@@ -150,10 +165,7 @@ static bool find_room(struct ht_thread *thread, size_t bytes, bool is_span_end)
         wake_collector(&thread->seat.channel);
     if (!is_sound || used.bytes + bytes > usable_bytes(ring, is_span_end))
         return false;
-    /* Come back after an eighth of the ring, to see whether the collector needs waking. */
-    ht_local.room_bytes = (int64_t)usable_bytes(ring, false) - used.bytes;
-    if (ht_local.room_bytes > (int64_t)ring->data_bytes / 8)
-        ht_local.room_bytes = (int64_t)ring->data_bytes / 8;
+    open_room(thread, (int64_t)usable_bytes(ring, false) - used.bytes);
     return true;
 }
 
@@ -206,7 +218,7 @@ static bool names_are_published(struct ht_thread *thread)
 
     if (!atomic_load_explicit(&ht_process_names_error, memory_order_relaxed))
         return true;
-    ht_local.room_bytes = 0;
+    ht_local.room_end = 0;
     if (ht_clock_ns(CLOCK_MONOTONIC) < thread->names_retry_ns || !ht_process_lock_to_record())
         return false;
     ht_process_join(&seat);

@@ -28,7 +28,7 @@ HT_INLINE size_t ht_short_text_bytes(const char *text)
 #pragma GCC unroll 4
     for (size_t at = sizeof(__m128i); at <= HT_COPY_INLINE_MAX_BYTES; at += sizeof(__m128i)) {
         nuls = ht_nuls_in(block + at);
-        if (nuls)
+        if (LIKELY(nuls))
             return at - before + (unsigned)__builtin_ctz(nuls);
     }
     return HT_COPY_INLINE_MAX_BYTES + 1;

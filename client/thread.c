@@ -17,7 +17,14 @@ void ht_thread_retire_ring(struct ht_thread *thread)
         atomic_store_explicit(&thread->ring.header->retired, HT_RING_RETIRED, memory_order_release);
     ht_ring_unmap(&thread->ring);
     thread->head = HT_RING_ORIGIN;
-    ht_local.room_bytes = 0;
+    ht_local.room_end = 0;
+}
+
+static void forget_own_state(void)
+{
+    ht_local.room_end = 0;
+    atomic_signal_fence(memory_order_seq_cst);
+    ht_local.thread = NULL;
 }
 
 /* A ring that has grown goes back to the budget; the next thread may well be a quiet one. */
@@ -29,7 +36,7 @@ static void on_thread_exit(void *state)
     if (thread->has_grown)
         ht_thread_retire_ring(thread);
     thread->in_use = false;
-    ht_local.thread = NULL;
+    forget_own_state();
     ht_process_unlock();
 }
 
@@ -48,9 +55,9 @@ int hoptrace_attach(const char *channel)
 /* The child has one thread and, by MADV_DONTFORK, no rings. */
 static void after_fork_in_child(void)
 {
+    forget_own_state();
     for (struct ht_thread *thread = threads; thread; thread = thread->next)
         *thread = (struct ht_thread){.next = thread->next};
-    ht_local.thread = NULL;
     pthread_setspecific(exit_key, NULL);
 }
 
@@ -103,6 +110,7 @@ struct ht_thread *ht_thread_join(void)
         thread->ticket = seat.ticket;
         thread->seat = seat;
         thread->clock = seat.channel.control->clock;
+        thread->tsc_ticket = thread->clock == HT_CLOCK_TSC ? seat.ticket : UINT64_MAX;
         thread->depth = thread->spans_left = 0;
         thread->grow_retry_ns = 0;
         thread->gave_up_waiting = thread->shm_was_full = false;

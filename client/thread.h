@@ -9,6 +9,7 @@
 struct ht_thread {
     /* What the fast path reads comes first. */
     uint64_t ticket;
+    uint64_t tsc_ticket; /* the same if it stamps with the TSC, and else one that is never valid */
     uint64_t head;
     struct ht_ring ring;
     uint32_t tid;
@@ -35,7 +36,7 @@ struct ht_thread {
 /* From now on the span is no new span's parent. */
 HT_INLINE void ht_thread_unnest(hoptrace_span span)
 {
-    if (__builtin_expect(span.place && __atomic_load_n(span.place, __ATOMIC_RELAXED) == span.id, 1))
+    if (LIKELY(span.place && __atomic_load_n(span.place, __ATOMIC_RELAXED) == span.id))
         __atomic_store_n(span.place, 0, __ATOMIC_RELAXED);
 }
 

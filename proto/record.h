@@ -7,6 +7,8 @@
 #include <string.h>
 
 #define HT_INLINE static inline __attribute__((always_inline))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 enum ht_record_type {
     HT_RECORD_MARK = 1,
@@ -115,7 +117,7 @@ HT_INLINE bool ht_copy_in_two(char *to, const char *from, size_t bytes, size_t s
  * are too many bytes. */
 HT_INLINE bool ht_copy_inline(void *to, const void *from, size_t bytes)
 {
-    if (__builtin_expect(bytes - 16 <= 16, 1))
+    if (LIKELY(bytes - 16 <= 16))
         return ht_copy_in_two(to, from, bytes, 16);
     return !bytes || ht_copy_in_two(to, from, bytes, 8) ||
            ht_copy_in_two(to, from, bytes, HT_COPY_INLINE_MAX_BYTES / 2) ||
@@ -135,7 +137,7 @@ HT_INLINE unsigned char *ht_detail_put(unsigned char *at, enum ht_detail_type ty
     struct ht_detail detail = {(uint8_t)type, key, (uint16_t)bytes};
 
     memcpy(at, &detail, sizeof(detail));
-    memcpy(at + sizeof(detail), value, bytes);
+    ht_copy_short(at + sizeof(detail), value, bytes);
     return at + sizeof(detail) + bytes;
 }
 

@@ -2,8 +2,7 @@
 #include "client/python/convert.h"
 
 enum {
-    CACHED_NAMES = 512,
-    GUESS_BITS = 10,
+    GUESS_BITS = 10
 };
 
 static const char *const keyword_texts[PARAMETERS] = {
@@ -12,39 +11,34 @@ static const char *const keyword_texts[PARAMETERS] = {
     "items",  "stage",           "timestamp_ns", "request_ids", "device",
 };
 
-static PyObject *keywords[PARAMETERS];
-
-/* Each holds a reference, so that its address cannot pass to another string. */
-static struct {
-    PyObject *text;
-    hoptrace_name name;
-} cached_names[CACHED_NAMES];
+PyObject *convert_keywords[PARAMETERS];
+struct known_name convert_known_names[1 << KNOWN_NAME_BITS];
 
 /* Which parameter a keyword is, if it is interned and shares its place with no other. */
 static unsigned char *guess_for(const PyObject *keyword)
 {
     static unsigned char guesses[1 << GUESS_BITS];
 
-    return &guesses[(uintptr_t)keyword * UINT64_C(0x9e3779b97f4a7c15) >> (64 - GUESS_BITS)];
+    return &guesses[hash_address(keyword, GUESS_BITS)];
 }
 
 int convert_init(void)
 {
-    if (!intern_all(keyword_texts, keywords, PARAMETERS))
+    if (!intern_all(keyword_texts, convert_keywords, PARAMETERS))
         return -1;
     for (int i = 0; i < PARAMETERS; i++)
-        *guess_for(keywords[i]) = (unsigned char)i;
+        *guess_for(convert_keywords[i]) = (unsigned char)i;
     return 0;
 }
 
 __attribute__((cold, noinline)) static int search_keyword(PyObject *keyword)
 {
     for (int i = 0; i < PARAMETERS; i++) {
-        if (keyword == keywords[i])
+        if (keyword == convert_keywords[i])
             return i;
     }
     for (int i = 0; i < PARAMETERS; i++) {
-        if (PyUnicode_Compare(keyword, keywords[i]) == 0)
+        if (PyUnicode_Compare(keyword, convert_keywords[i]) == 0)
             return i;
     }
     return PARAMETERS;
@@ -54,7 +48,7 @@ static int find_keyword(PyObject *keyword)
 {
     int guess = *guess_for(keyword);
 
-    return keyword == keywords[guess] ? guess : search_keyword(keyword);
+    return keyword == convert_keywords[guess] ? guess : search_keyword(keyword);
 }
 
 bool convert_call(const struct signature *signature, struct call call, PyObject *given[PARAMETERS])
@@ -125,21 +119,21 @@ PyObject *convert_text(PyObject *object)
 
 hoptrace_name convert_name(PyObject *object)
 {
-    size_t place = ((uintptr_t)object >> 4) % CACHED_NAMES;
+    struct known_name *known = convert_place_of(object);
     hoptrace_name name;
     PyObject *text;
 
     if (!object)
         return 0;
-    if (cached_names[place].text == object)
-        return cached_names[place].name;
+    if (known->text == object)
+        return known->name;
     text = convert_text(object);
     if (!text)
         return 0;
     name = hoptrace_intern(PyUnicode_AsUTF8(text));
     if (text == object) {
-        cached_names[place].name = name;
-        Py_XSETREF(cached_names[place].text, Py_NewRef(object));
+        known->name = name;
+        Py_XSETREF(known->text, Py_NewRef(object));
     }
     Py_DECREF(text);
     return name;

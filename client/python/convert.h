@@ -59,6 +59,45 @@ static inline void start_record(struct hoptrace_record *record, enum hoptrace_ki
     record->kind = kind;
 }
 
+enum {
+    KNOWN_NAME_BITS = 10
+};
+
+/* It holds a reference, so that its address cannot pass to another string. */
+struct known_name {
+    PyObject *text;
+    hoptrace_name name;
+};
+
+#pragma GCC visibility push(hidden)
+extern PyObject *convert_keywords[PARAMETERS]; /* interned */
+extern struct known_name convert_known_names[1 << KNOWN_NAME_BITS];
+#pragma GCC visibility pop
+
+static inline size_t hash_address(const PyObject *object, int bits)
+{
+    return (size_t)((uintptr_t)object * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits));
+}
+
+static inline struct known_name *convert_place_of(const PyObject *object)
+{
+    return &convert_known_names[hash_address(object, KNOWN_NAME_BITS)];
+}
+
+/* What convert_name has lately given for this very object, or 0. */
+static inline hoptrace_name convert_known_name(const PyObject *object)
+{
+    const struct known_name *known = convert_place_of(object);
+
+    return known->text == object ? known->name : 0;
+}
+
+/* Of a text that is known to be compact ASCII. PyUnicode_DATA would ask again. */
+static inline const char *ascii_of(PyObject *text)
+{
+    return (const char *)((PyASCIIObject *)text + 1);
+}
+
 int convert_init(void);
 
 /* Fills `given` with borrowed references, leaving NULL for what is omitted or None. */

@@ -6,11 +6,11 @@
 static _Thread_local struct interruption {
     PyObject *type, *value, *traceback;
 } interruption;
-static size_t interrupted_threads;
+size_t exception_interrupted_threads;
 
-bool exception_is_kept(void)
+bool exception_is_own(void)
 {
-    return interrupted_threads && interruption.type;
+    return interruption.type;
 }
 
 static bool came_from_signal_handler(PyObject *traceback)
@@ -35,7 +35,7 @@ void exception_forgive(void)
          (traceback && type != PyExc_AttributeError && came_from_signal_handler(traceback))) &&
         !exception_is_kept()) {
         interruption = (struct interruption){type, value, traceback};
-        interrupted_threads++;
+        exception_interrupted_threads++;
         return;
     }
     Py_XDECREF(type);
@@ -43,12 +43,10 @@ void exception_forgive(void)
     Py_XDECREF(traceback);
 }
 
-PyObject *exception_or(PyObject *borrowed)
+PyObject *exception_raise(void)
 {
-    if (!exception_is_kept())
-        return Py_NewRef(borrowed);
     PyErr_Restore(interruption.type, interruption.value, interruption.traceback);
     interruption.type = NULL;
-    interrupted_threads--;
+    exception_interrupted_threads--;
     return NULL;
 }

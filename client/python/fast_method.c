@@ -1,6 +1,7 @@
 /* A descriptor whose bound methods come from a pool, unseen by the garbage collector. */
 #include "client/python/fast_method.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum {
@@ -11,6 +12,7 @@ struct descriptor {
     PyObject_HEAD
     fast_function *function;
     PyTypeObject *owner;
+    size_t is_tracked_at;
     PyObject *plain; /* the ordinary method, for access through the class */
 };
 
@@ -59,10 +61,10 @@ static PyObject *bind(PyObject *object, PyObject *self, PyObject *type)
     struct bound *bound;
 
     /* If the garbage collector watches the object, it must see this reference to it too. */
-    if (!self || !Py_IS_TYPE(self, descriptor->owner) || PyObject_GC_IsTracked(self))
+    if (!self || !Py_IS_TYPE(self, descriptor->owner) ||
+        *(bool *)((char *)self + descriptor->is_tracked_at))
         return Py_TYPE(descriptor->plain)->tp_descr_get(descriptor->plain, self, type);
-    bound = pooled ? (struct bound *)PyObject_Init((PyObject *)pool[--pooled], &bound_type)
-                   : PyObject_New(struct bound, &bound_type);
+    bound = pooled ? revive(pool[--pooled]) : PyObject_New(struct bound, &bound_type);
     if (!bound)
         return NULL;
     bound->call = call_bound;
@@ -78,7 +80,8 @@ static PyTypeObject descriptor_type = {
     .tp_flags = Py_TPFLAGS_DEFAULT,
 };
 
-int fast_method_install(PyTypeObject *type, const char *name, fast_function *function)
+int fast_method_install(PyTypeObject *type, const char *name, fast_function *function,
+                        size_t is_tracked_at)
 {
     struct descriptor *descriptor;
     int result;
@@ -90,6 +93,7 @@ int fast_method_install(PyTypeObject *type, const char *name, fast_function *fun
         return -1;
     descriptor->function = function;
     descriptor->owner = type;
+    descriptor->is_tracked_at = is_tracked_at;
     descriptor->plain = Py_NewRef(PyDict_GetItemString(type->tp_dict, name));
     result = PyDict_SetItemString(type->tp_dict, name, (PyObject *)descriptor);
     Py_DECREF(descriptor);

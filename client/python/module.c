@@ -5,6 +5,7 @@
 #include "client/python/span.h"
 #include "client/python/stand_in.h"
 #include "client/python/submit.h"
+#include "client/python/usual_event.h"
 
 #define TAKES_EVENT (TAKES_CONTEXT | TAKES(TIMESTAMP_NS))
 
@@ -89,18 +90,20 @@ static PyObject *record_hop(enum hoptrace_kind kind, struct call call)
     return exception_or(Py_None);
 }
 
-#define RECORDING_FUNCTION(name, recording)                                            \
+#define RECORDING_FUNCTION(name, try_usual, recording)                                 \
     static PyObject *name(PyObject *module, PyObject *const *values, Py_ssize_t count, \
                           PyObject *keywords)                                          \
     {                                                                                  \
-        struct call call = {values, count, keywords};                                  \
         (void)module;                                                                  \
-        return hoptrace_enabled() ? (recording) : Py_NewRef(Py_None);                  \
+        return !hoptrace_enabled() || (try_usual) ? Py_NewRef(Py_None) : (recording);  \
     }
-RECORDING_FUNCTION(mark, record_mark(call))
-RECORDING_FUNCTION(gauge, record_gauge(call))
-RECORDING_FUNCTION(sent, record_hop(HOPTRACE_SENT, call))
-RECORDING_FUNCTION(received, record_hop(HOPTRACE_RECEIVED, call))
+#define CALL ((struct call){values, count, keywords})
+RECORDING_FUNCTION(mark, usual_mark(values, count, keywords), record_mark(CALL))
+RECORDING_FUNCTION(gauge, false, record_gauge(CALL))
+RECORDING_FUNCTION(sent, usual_hop(HOPTRACE_SENT, values, count, keywords),
+                   record_hop(HOPTRACE_SENT, CALL))
+RECORDING_FUNCTION(received, usual_hop(HOPTRACE_RECEIVED, values, count, keywords),
+                   record_hop(HOPTRACE_RECEIVED, CALL))
 
 static PyObject *enabled(PyObject *module, PyObject *unused)
 {

@@ -93,8 +93,15 @@ struct node *nesting_current(void)
  * out of the program's own values: were it to change, every span would set the variable. */
 static bool is_part_of_map(PyTypeObject *type)
 {
-    return !PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && type->tp_traverse &&
-           strncmp(type->tp_name, "hamt", 4) == 0;
+    static const PyTypeObject *found[2]; /* the map and its usual node */
+
+    if (type == found[0] || type == found[1])
+        return true;
+    if (PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) || !type->tp_traverse ||
+        strncmp(type->tp_name, "hamt", 4) != 0)
+        return false;
+    found[type->tp_name[4] != '\0'] = type;
+    return true;
 }
 
 static int leads_alone_to(PyObject *object, void *cell)

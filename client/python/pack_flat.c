@@ -4,6 +4,7 @@
 
 #include <msgpack.h>
 
+#include "client/python/convert.h"
 #include "proto/record.h"
 
 enum {
@@ -15,7 +16,9 @@ HT_INLINE int append(void *cursor, const char *data, size_t bytes)
 {
     char **at = cursor;
 
-    ht_copy_short(*at, data, bytes);
+    /* Keys and words are shorter than the request ids that ht_copy_short expects. */
+    if (!ht_copy_in_two(*at, data, bytes, 4) && !ht_copy_in_two(*at, data, bytes, 8))
+        ht_copy_short(*at, data, bytes);
     *at += bytes;
     return 0;
 }
@@ -26,10 +29,10 @@ HT_INLINE bool pack_ascii(char **at, const char *end, PyObject *text)
 {
     Py_ssize_t bytes = PyUnicode_GET_LENGTH(text);
 
-    if (!PyUnicode_IS_COMPACT_ASCII(text) || bytes > end - *at)
+    if (UNLIKELY(!PyUnicode_IS_COMPACT_ASCII(text) || bytes > end - *at))
         return false;
     msgpack_pack_str(PACKER(at), (size_t)bytes);
-    msgpack_pack_str_body(PACKER(at), PyUnicode_DATA(text), (size_t)bytes);
+    msgpack_pack_str_body(PACKER(at), ascii_of(text), (size_t)bytes);
     return true;
 }
 

@@ -11,8 +11,10 @@ struct scoped {
 };
 
 /* A str, and an int that is a hoptrace_name. */
+#pragma GCC visibility push(hidden)
 extern struct scoped scoped_request;
 extern struct scoped scoped_stage;
+#pragma GCC visibility pop
 
 /* The value in this context, as a new reference, or NULL. Python caches only the lookups that
  * find something, so a variable that the program never sets is not looked for. */

@@ -6,6 +6,8 @@
 #include "client/python/gpu.h"
 #include "client/python/nesting.h"
 #include "client/python/submit.h"
+#include "client/python/usual_event.h"
+#include "proto/record.h"
 
 #define TAKES_SPAN (TAKES_CONTEXT | TAKES(ITEMS) | TAKES(REQUEST_IDS))
 
@@ -35,7 +37,7 @@ static struct span *allocate(void)
     struct span *span;
 
     if (pooled)
-        return (struct span *)PyObject_Init((PyObject *)pool[--pooled], &span_type);
+        return revive(pool[--pooled]);
     span = PyObject_GC_New(struct span, &span_type);
     if (span)
         memset(span->given, 0, sizeof(*span) - offsetof(struct span, given));
@@ -159,9 +161,10 @@ PyObject *span_new_on_gpu(PyObject *module, PyObject *const *values, Py_ssize_t 
     return make(true, values, count, keywords);
 }
 
-static struct node *begin(struct span *span)
+/* Out of line, like end_any: amid a program's own work, a span costs what code it has to fetch. */
+__attribute__((noinline)) static hoptrace_cuda_span begin_any(struct span *span,
+                                                              hoptrace_span parent)
 {
-    struct node *parent = nesting_current();
     struct gpu_call call;
     bool is_sound =
         !span->is_malformed &&
@@ -172,10 +175,27 @@ static struct node *begin(struct span *span)
     call.record.flags = HOPTRACE_HAS_PARENT | (span->is_on_gpu ? RECORD_IS_FOR_GPU : 0);
     call.record.name = is_sound ? convert_name(span->given[PARAMETER_NAME]) : 0;
     call.record.span = &call.span.span;
-    call.record.parent = parent ? parent->span : call.span.span;
+    call.record.parent = parent;
     submit(&call.record, span->given, NULL, 0);
-    if (call.span.span.id)
-        return nesting_push(call.span, parent);
+    return call.span;
+}
+
+static bool is_plain(const struct span *span)
+{
+    return LIKELY(!span->has_options && !span->is_on_gpu);
+}
+
+static struct node *begin(struct span *span)
+{
+    struct node *parent = nesting_current();
+    hoptrace_span parent_span = parent ? parent->span : (hoptrace_span){0};
+    hoptrace_cuda_span begun = {0};
+
+    if (UNLIKELY(!is_plain(span) ||
+                 !usual_begin(span->given[PARAMETER_NAME], parent_span, &begun.span)))
+        begun = begin_any(span, parent_span);
+    if (LIKELY(begun.span.id))
+        return nesting_push(begun, parent);
     nesting_release(parent);
     return NULL;
 }
@@ -218,9 +238,9 @@ static void put_own_entry_first(struct span *span)
     nesting_release(current);
 }
 
-static void end(struct span *span, PyObject *exception_type)
+__attribute__((noinline)) static void end_any(struct span *span, struct node *node,
+                                              PyObject *exception_type)
 {
-    struct node *node = close_node(span);
     struct gpu_call call;
     PyObject *items = Py_XNewRef(span->given[PARAMETER_ITEMS]);
     PyObject *metadata = span->late_metadata;
@@ -244,6 +264,16 @@ static void end(struct span *span, PyObject *exception_type)
     Py_XDECREF(exception);
     Py_XDECREF(metadata);
     Py_XDECREF(items);
+}
+
+static void end(struct span *span, PyObject *exception_type)
+{
+    struct node *node = close_node(span);
+
+    if (is_plain(span) && LIKELY(exception_type == Py_None))
+        hoptrace_end(node->span, HOPTRACE_NO_ITEMS, NULL, 0);
+    else
+        end_any(span, node, exception_type);
     nesting_release(node);
 }
 
@@ -361,9 +391,9 @@ static PyTypeObject span_type = {
 int span_init(PyObject *module)
 {
     if (PyModule_AddType(module, &span_type) < 0 ||
-        fast_method_install(&span_type, "__enter__", enter) < 0)
+        fast_method_install(&span_type, "__enter__", enter, offsetof(struct span, has_options)) < 0)
         return -1;
-    return fast_method_install(&span_type, "__exit__", leave);
+    return fast_method_install(&span_type, "__exit__", leave, offsetof(struct span, has_options));
 }
 
 PyObject *span_add(PyObject *module, PyObject *const *values, Py_ssize_t count, PyObject *keywords)

@@ -306,3 +306,35 @@ def test_request_ids_of_every_length_arrive_whole():
     assert column("SELECT request_id FROM events ORDER BY 1") == [
         string.printable[:length] for length in range(1, 95)
     ]
+
+
+def test_the_short_way_records_what_the_general_way_does():
+    """A timestamp_ns, even None, sends a call the general way."""
+    record_python("""
+        import contextlib, itertools
+        class Text(str):
+            pass
+        requests = [None, "", "r", "r" * 64, "r" * 65, f"a{chr(0)}b", "é", 7, Text("t")]
+        metadatas = [None, {}, {"k": "v" * 40, "n": -1, "f": 0.5, "b": True, "z": None},
+                     {"to_stage": "x", "chunk_id": 1}, {"n": 2**64}, {"k": "v" * 600}, [1]]
+        chunks = [None, 0, -2**63, 2**63, True, "c"]
+        for general, scoped in itertools.product([False, True], repeat=2):
+            with contextlib.ExitStack() as scopes:
+                if scoped:
+                    scopes.enter_context(hoptrace.stage("scoped"))
+                    scopes.enter_context(hoptrace.request("scoped-request"))
+                extra = {"timestamp_ns": None} if general else {}
+                for request, stage, metadata in itertools.product(
+                    requests, [None, "", "own"], metadatas
+                ):
+                    given = dict(request_id=request, stage=stage, metadata=metadata, **extra)
+                    hoptrace.mark("name", **given)
+                    for chunk in chunks:
+                        hoptrace.sent("peer", chunk, **given)
+                        hoptrace.received("peer", chunk_id=chunk, **given)
+                hoptrace.sent("peer", 1, chunk_id=2, **extra)
+    """)
+    found = rows("SELECT request_id, stage, event_name, metadata FROM events ORDER BY timestamp_ns")
+    assert len(found) == 4 * 9 * 3 * 7 * 13
+    assert found[: len(found) // 2] == found[len(found) // 2 :]
+    assert rows("SELECT count FROM losses WHERE cause = 'bad_call'") == [(4,)]
