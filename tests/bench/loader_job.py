@@ -1,11 +1,14 @@
 """A DataLoader job, which prints its workers' pids and then the seconds that each epoch took.
 
-A line of input asks for an epoch: the way to trace it, and the steps of work in each phase.
+A line of input asks for an epoch: the way to trace it, and the steps of work in each phase. The way
+"parts" gives instead the nanoseconds of each sample, done in three ways on end.
 """
 
+import contextvars
 import json
 import multiprocessing
 import os
+import random
 import sys
 import threading
 import time
@@ -24,6 +27,8 @@ multiprocessing.set_start_method("fork")
 events = multiprocessing.Queue()
 drained = threading.Semaphore(0)
 signal = np.random.default_rng(1).random(512)
+# The variable that a span sets stays in its context, and slows every later call to NumPy there.
+untouched, touched = contextvars.Context(), contextvars.Context()
 
 
 class QueuedSpan:
@@ -50,19 +55,43 @@ def work(steps):
     return spectrum
 
 
+def plain_sample(steps):
+    for _ in PHASES:
+        spectrum = work(steps)
+    return spectrum
+
+
+def traced_sample(steps, span):
+    with span("sample"):
+        for phase in PHASES:
+            with span(phase):
+                spectrum = work(steps)
+    return spectrum
+
+
+WAYS = {
+    "plain": lambda steps: untouched.run(plain_sample, steps),
+    "queue": lambda steps: untouched.run(traced_sample, steps, QueuedSpan),
+    "hoptrace": lambda steps: touched.run(traced_sample, steps, hoptrace.span),
+    "variable": lambda steps: touched.run(plain_sample, steps),
+}
+PARTS = ("plain", "variable", "hoptrace")
+
+
+def time_parts(steps):
+    times_ns = np.zeros(len(PARTS))
+    for place in random.sample(range(len(PARTS)), len(PARTS)):
+        start_ns = time.perf_counter_ns()
+        WAYS[PARTS[place]](steps)
+        times_ns[place] = time.perf_counter_ns() - start_ns
+    return times_ns
+
+
 class Samples(torch.utils.data.Dataset):
     def __getitem__(self, key):
         way, steps, index = key
-        if way == "plain":
-            for _ in PHASES:
-                spectrum = work(steps)
-        else:
-            span = hoptrace.span if way == "hoptrace" else QueuedSpan
-            with span("sample"):
-                for phase in PHASES:
-                    with span(phase):
-                        spectrum = work(steps)
-        return torch.from_numpy(spectrum[:64]), index
+        values = time_parts(steps) if way == "parts" else WAYS[way](steps)[:64]
+        return torch.from_numpy(values), index
 
 
 def main():
@@ -75,6 +104,10 @@ def main():
     print(json.dumps([child.pid for child in multiprocessing.active_children()]), flush=True)
     for way, steps in map(str.split, sys.stdin):
         keys[:] = [(way, int(steps), index) for index in range(SAMPLES)]
+        if way == "parts":
+            rows = [row for batch, _ in loader for row in batch.tolist()]
+            print(json.dumps([dict(zip(PARTS, row, strict=True)) for row in rows]), flush=True)
+            continue
         start = time.perf_counter()
         assert sum(len(spectra) for spectra, _ in loader) == SAMPLES
         if way == "queue":

@@ -2,7 +2,8 @@
 
 A machine's speed drifts by far more than the effect, so one job runs many short epochs, and each
 traced one is compared with its untraced neighbour. The collector is stopped except in hoptrace's
-epochs, so that all of its work falls into them.
+epochs, so that all of its work falls into them. Single samples are closer still, and so show more
+exactly what tracing costs within a worker.
 """
 
 import json
@@ -22,6 +23,7 @@ SAMPLE_SECONDS = 1e-3
 SAMPLES = 384
 SPANS = 6 * SAMPLES
 WARM_UP_PAIRS = 3
+EPOCHS_OF_PARTS = 16
 JOB = [BUILD.parent / "torch/bin/python", Path(__file__).with_name("loader_job.py"), str(SAMPLES)]
 PACKAGE = BUILD.parent / "bench-torch/client/python"
 
@@ -48,7 +50,21 @@ def run_pairs(job, collecting, seconds):
         ways = ways[:: random.choice((1, -1))]
         pairs.append({way: run_epoch(way, steps, job, processes, collecting) for way in ways})
         steps = max(1, round(steps * SAMPLE_SECONDS * SAMPLES / pairs[-1]["plain"]["cpu"]))
-    return pairs
+    return pairs, steps
+
+
+def run_parts(job, collecting, steps):
+    collecting.send_signal(signal.SIGCONT)
+    samples = []
+    for _ in range(EPOCHS_OF_PARTS):
+        print("parts", steps, file=job.stdin, flush=True)
+        samples += json.loads(job.stdout.readline())
+    return samples
+
+
+def part(name, samples, way, baseline):
+    share = median((times[way] - times[baseline]) / times["plain"] for times in samples)
+    return Result(f"... of which {name}", f"{100 * share:+.2f} %")
 
 
 def excess(pairs, way, quantity):
@@ -70,11 +86,13 @@ def data_loader(folder, options):
         environment = {**environment, "PYTHONPATH": str(PACKAGE), "OMP_NUM_THREADS": "1"}
         try:
             with subprocess.Popen(JOB, env=environment, **pipes) as job:
-                pairs = run_pairs(job, collecting, 60 * options.rounds)
+                pairs, steps = run_pairs(job, collecting, 60 * options.rounds)
+                samples = run_parts(job, collecting, steps)
         finally:
             collecting.send_signal(signal.SIGCONT)
-    if (stored := totals(trace)["spans"]) != SPANS * len(pairs):
-        raise SystemExit(f"bench: the job made {SPANS * len(pairs)} spans, and stored {stored}")
+    made = SPANS * (len(pairs) + EPOCHS_OF_PARTS)
+    if (stored := totals(trace)["spans"]) != made:
+        raise SystemExit(f"bench: the job made {made} spans, and stored {stored}")
     pairs = pairs[WARM_UP_PAIRS:]
     for quantity, name in (("seconds", "DataLoader job, time"), ("cpu", "... CPU, all processes")):
         low, middle, high = excess(pairs, "hoptrace", quantity)
@@ -87,4 +105,6 @@ def data_loader(folder, options):
     share = 100 * sum(epochs["hoptrace"]["collector_cpu"] for epochs in pairs) / plain
     sample_ms = 1e3 * plain / SAMPLES / len(pairs)
     yield Result("... of which the collector", f"{share:+.2f} %")
+    yield part("the spans", samples, "hoptrace", "variable")
+    yield part("NumPy's lookups", samples, "variable", "plain")
     yield Result("... untraced, CPU for a sample", f"{sample_ms:.2f} ms", f"{len(pairs)} pairs")
