@@ -54,7 +54,8 @@ typedef struct hoptrace_attr {
 HOPTRACE_API bool hoptrace_enabled(void);
 
 /* Moves the process to another channel, or with NULL to none. Returns 0 or -errno: -EINVAL for a
- * bad name, -EACCES for another user's channel, -EPROTO for one of another hoptrace version. */
+ * bad name, -EACCES for another user's channel, -EPROTO for one of another hoptrace version.
+ * Another thread's call that overlaps this one may find recording off. */
 HOPTRACE_API int hoptrace_attach(const char *channel);
 
 /* The same text always gives the same name. It takes a lock, so keep the result. Works while off;

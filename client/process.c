@@ -13,6 +13,9 @@
 
 #define JOIN_RETRY_NS (20 * HT_MS)
 #define FORK_PATIENCE_S 2
+#define PIN_STEP_NS (50 * HT_US)
+/* A signal handler may have jumped out of a thread that held a pin. */
+#define PIN_PATIENCE_NS (2 * HT_SECOND)
 
 static const uint32_t closed_gate;
 
@@ -34,6 +37,7 @@ static struct {
     uint32_t published_bytes;
     uint64_t unreported_labels;
     int64_t retry_ns;
+    _Atomic unsigned pins;
 
     /* Copies for ht_process_count_loss, which cannot take the lock. */
     struct ht_control *_Atomic control;
@@ -244,6 +248,31 @@ bool ht_process_join(struct ht_seat *seat)
     return is_seated();
 }
 
+bool ht_process_pin(uint64_t ticket)
+{
+    /* Sequentially consistent, as is detach: either it sees the pin, or this sees the gate shut. */
+    atomic_fetch_add(&process.pins, 1);
+    if (__atomic_load_n(&hoptrace_gate, __ATOMIC_SEQ_CST) != &closed_gate &&
+        ticket == ht_process_ticket((uint32_t)ticket))
+        return true;
+    ht_process_unpin();
+    return false;
+}
+
+void ht_process_unpin(void)
+{
+    atomic_fetch_sub(&process.pins, 1);
+}
+
+static void shut_gate(void)
+{
+    int64_t deadline_ns = ht_clock_ns(CLOCK_MONOTONIC) + PIN_PATIENCE_NS;
+
+    __atomic_store_n(&hoptrace_gate, &closed_gate, __ATOMIC_SEQ_CST);
+    while (atomic_load(&process.pins) && ht_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+        ht_clock_sleep(PIN_STEP_NS);
+}
+
 static void detach(void)
 {
     struct ht_channel *channel = &process.seat.channel;
@@ -252,7 +281,7 @@ static void detach(void)
         return;
     /* To the collector, a process that gives up its slot without this has died. */
     hoptrace_exiting();
-    __atomic_store_n(&hoptrace_gate, &closed_gate, __ATOMIC_RELAXED);
+    shut_gate();
     atomic_store(&process.control, NULL);
     leave_seat();
     ht_channel_abandon(channel);
@@ -343,6 +372,7 @@ static void after_fork(void)
 static void after_fork_in_child(void)
 {
     forget_seat();
+    atomic_store(&process.pins, 0);
     after_fork();
 }
 

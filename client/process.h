@@ -74,6 +74,11 @@ int ht_process_attach(const char *name);
 /* Joins the running session unless the process has already. Needs the lock. */
 bool ht_process_join(struct ht_seat *seat);
 
+/* Keeps the process on its channel until unpinned, without the lock. False, with nothing to unpin,
+ * if it has left the seat that the ticket is for. */
+bool ht_process_pin(uint64_t ticket);
+void ht_process_unpin(void);
+
 /* Safe in a signal handler. */
 void ht_process_count_loss(enum ht_loss cause, uint64_t count);
 

@@ -38,7 +38,7 @@ static int claim_entry(struct ht_control *control, union ht_ring_entry entry)
 }
 
 /* The entry is claimed before the file exists, so the collector can clean up after any kill. */
-static bool move_to_new_ring(struct ht_thread *thread, uint32_t bytes, uint64_t allowance_bytes)
+static bool claim_and_move(struct ht_thread *thread, uint32_t bytes, uint64_t allowance_bytes)
 {
     const struct ht_seat *seat = &thread->seat;
     struct ht_control *control = seat->channel.control;
@@ -80,6 +80,19 @@ static bool move_to_new_ring(struct ht_thread *thread, uint32_t bytes, uint64_t 
     ht_thread_retire_ring(thread);
     thread->ring = ring;
     return true;
+}
+
+/* After hoptrace_attach, the old control segment reads as empty, and every entry would seem free.
+ */
+static bool move_to_new_ring(struct ht_thread *thread, uint32_t bytes, uint64_t allowance_bytes)
+{
+    bool has_moved;
+
+    if (!ht_process_pin(thread->ticket))
+        return false;
+    has_moved = claim_and_move(thread, bytes, allowance_bytes);
+    ht_process_unpin();
+    return has_moved;
 }
 
 static uint64_t least_ring_bytes(void)
@@ -255,7 +268,8 @@ struct ht_thread *ht_room_make(size_t bytes, bool is_span_end)
             (find_room(thread, bytes, is_span_end) ||
              (grow(thread, bytes) && find_room(thread, bytes, is_span_end)) ||
              wait_for_room(thread, bytes, is_span_end));
-    if (!found)
+    /* If its recording has ended meanwhile, the call comes after that, and is no loss. */
+    if (!found && (!thread || thread->ticket == ht_process_ticket(ht_process_session())))
         ht_process_count_loss(is_span_end ? HT_LOSS_SPAN_END : cause_of_drop(thread, bytes), 1);
     pthread_setcancelstate(cancel_state, NULL);
     errno = error;

@@ -143,6 +143,13 @@ def test_attach_switches_channel(collect, channel):
     assert ticks() == [1, 3]
 
 
+def test_attach_harms_no_ring_of_threads_that_record_meanwhile():
+    """Each thread's one call that is under way may find recording off."""
+    published = int(record(BUILD / "tests/wanderer", 8, 300).stdout)
+    assert "damaged" not in column("SELECT cause FROM losses")
+    assert 0 <= published - value("SELECT count(*) FROM spans") <= 8 * 300 < published
+
+
 @pytest.mark.heavy
 @pytest.mark.unsanitized  # ThreadSanitizer has a thread that wakes by the clock
 def test_events_make_no_system_calls_and_no_channel_means_no_files():
