@@ -201,8 +201,8 @@ static int take_turns(struct iterator *iterator, struct group *next)
 {
     struct group *fetched = iterator->ahead;
 
-    if (fetched && database_wait(iterator->twin))
-        return iterator->database->error = iterator->twin->error;
+    if (fetched && database_wait(fetched->fetcher))
+        return iterator->database->error = fetched->fetcher->error;
     iterator->ahead = next;
     if (next) {
         next->fetcher = iterator->twin;

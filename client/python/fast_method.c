@@ -64,7 +64,8 @@ static PyObject *bind(PyObject *object, PyObject *self, PyObject *type)
     if (!self || !Py_IS_TYPE(self, descriptor->owner) ||
         *(bool *)((char *)self + descriptor->is_tracked_at))
         return Py_TYPE(descriptor->plain)->tp_descr_get(descriptor->plain, self, type);
-    bound = pooled ? revive(pool[--pooled]) : PyObject_New(struct bound, &bound_type);
+    bound = pooled ? (struct bound *)PyObject_Init((PyObject *)pool[--pooled], &bound_type)
+                   : PyObject_New(struct bound, &bound_type);
     if (!bound)
         return NULL;
     bound->call = call_bound;

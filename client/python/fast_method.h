@@ -9,14 +9,3 @@ typedef PyObject *fast_function(PyObject *self, PyObject *const *arguments, Py_s
  * objects have a bool at `is_tracked_at` that says whether the garbage collector watches them. */
 int fast_method_install(PyTypeObject *type, const char *name, fast_function *function,
                         size_t is_tracked_at);
-
-/* Gives an object from a pool its first reference. Only a debug build keeps other books on it. */
-static inline void *revive(void *pooled)
-{
-#ifdef Py_REF_DEBUG
-    PyObject_Init(pooled, Py_TYPE((PyObject *)pooled));
-#else
-    Py_SET_REFCNT((PyObject *)pooled, 1);
-#endif
-    return pooled;
-}

@@ -37,7 +37,7 @@ static struct span *allocate(void)
     struct span *span;
 
     if (pooled)
-        return revive(pool[--pooled]);
+        return (struct span *)PyObject_Init((PyObject *)pool[--pooled], &span_type);
     span = PyObject_GC_New(struct span, &span_type);
     if (span)
         memset(span->given, 0, sizeof(*span) - offsetof(struct span, given));

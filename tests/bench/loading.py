@@ -8,6 +8,7 @@ exactly what tracing costs within a worker.
 
 import json
 import math
+import os
 import random
 import signal
 import subprocess
@@ -28,13 +29,19 @@ JOB = [BUILD.parent / "torch/bin/python", Path(__file__).with_name("loader_job.p
 PACKAGE = BUILD.parent / "bench-torch/client/python"
 
 
+def stop(process):
+    process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+
+
 def run_epoch(way, steps, job, processes, collecting):
     before = sum(map(cpu_seconds, processes)), cpu_seconds(collecting)
     if way == "hoptrace":
         collecting.send_signal(signal.SIGCONT)
     print(way, steps, file=job.stdin, flush=True)
     seconds = float(job.stdout.readline())
-    collecting.send_signal(signal.SIGSTOP)
+    if way == "hoptrace":
+        stop(collecting)
     collector_cpu = cpu_seconds(collecting) - before[1]
     cpu = sum(map(cpu_seconds, processes)) - before[0] + collector_cpu
     return {"seconds": seconds, "cpu": cpu, "collector_cpu": collector_cpu}
@@ -44,6 +51,7 @@ def run_pairs(job, collecting, seconds):
     """Each maps ways to epochs of equal work. The queue's cost is plain, so only some have it."""
     pids = [job.pid, *json.loads(job.stdout.readline())]
     processes = [SimpleNamespace(pid=pid) for pid in pids]
+    stop(collecting)
     deadline, pairs, steps = time.monotonic() + seconds, [], 20
     while time.monotonic() < deadline:
         ways = ["hoptrace", "plain", "queue"][: 2 if len(pairs) % 8 else 3]
