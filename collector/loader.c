@@ -11,7 +11,9 @@
 #include "storage/failure.h"
 
 /* At low rates a commit costs as much as its rows, so it waits for two of the drain's slowest
- * ticks, from the last one that was committed. No event is older than that. */
+ * ticks, from the last one that was committed. That leaves 45 of the 250 ms in which an event is to
+ * be seen.
+ */
 #define QUIET_COMMIT_NS (205 * HT_MS)
 #define QUIET_MAX_BYTES (INT64_C(512) << 10)
 /* Otherwise the least time between commits when keeping up, and the most when behind. */
@@ -312,6 +314,13 @@ static int catch_up(struct loader *loader, struct spool_position written, bool m
     return error;
 }
 
+/* Under retention, any commit may have a chunk to expire first, which takes too long. */
+static bool is_quiet(const struct loader *loader)
+{
+    return loader->uncommitted_bytes < QUIET_MAX_BYTES && !loader->options.retention.age_ns &&
+           !loader->options.retention.max_bytes;
+}
+
 static int64_t next_commit_ns(const struct loader *loader)
 {
     int64_t earliest_ns = loader->committed_ns + commit_interval_ns(loader, COMMIT_NS);
@@ -319,7 +328,7 @@ static int64_t next_commit_ns(const struct loader *loader)
         loader->has_news || atomic_load(&loader->blind_spots) != loader->stored_blind_spots;
     int64_t due_ns = has_news ? 0 : writer_next_due_ns(loader->writer);
 
-    if (has_news && loader->uncommitted_bytes < QUIET_MAX_BYTES)
+    if (has_news && is_quiet(loader))
         due_ns = loader->covered_ns + QUIET_COMMIT_NS;
     return due_ns > earliest_ns ? due_ns : earliest_ns;
 }

@@ -233,7 +233,8 @@ static int hand_over_full_group(struct iterator *iterator)
         if (iterator->twin && !iterator->query->merge_runs)
             database_script(iterator->twin, SQL_SHRINK_CACHE);
     }
-    if (!iterator->twin || iterator->filling->pieces.events.count > AHEAD_MAX_EVENTS)
+    if (!iterator->twin || database_known_error(iterator->twin) ||
+        iterator->filling->pieces.events.count > AHEAD_MAX_EVENTS)
         return visit_now(iterator);
     return take_turns(iterator, iterator->filling);
 }

@@ -122,16 +122,28 @@ def test_a_trickle_is_drained_seldom_while_rings_can_grow(collect, worker):
     assert rounds_a_second(process) < 20
 
 
-def test_a_trickle_is_committed_half_as_often_as_it_is_drained(collect, worker):
-    collect()
-    process = worker()
+def commits_a_second(process):
     counts = set()
     began = time.monotonic()
-    while time.monotonic() - began < 2 or len(counts) < 3:
+    while time.monotonic() - began < 2:
         assert process.ask(1)
         counts.add(value("SELECT count(*) FROM events"))
         time.sleep(0.004)
-    assert len(counts) / (time.monotonic() - began) < 8
+    return (len(counts) - 1) / (time.monotonic() - began)
+
+
+def test_a_trickle_is_committed_every_other_round(collect, worker):
+    collect()
+    process = worker()
+    assert commits_a_second(process) < 7
+    wait_until(lambda: commits_a_second(process) > 4)
+
+
+@pytest.mark.parametrize("option", ["--retain=1h", "--max-size=1G"])
+def test_a_trickle_is_committed_every_round_if_a_chunk_may_expire(collect, worker, option):
+    collect(option)
+    process = worker()
+    wait_until(lambda: commits_a_second(process) > 7)
 
 
 def test_a_trickle_is_drained_often_once_rings_cannot_grow(collect, worker):
