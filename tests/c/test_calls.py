@@ -143,6 +143,7 @@ def test_attach_switches_channel(collect, channel):
     assert ticks() == [1, 3]
 
 
+@pytest.mark.unsanitized  # to ThreadSanitizer, mapping a segment under its readers is a race
 def test_attach_harms_no_ring_of_threads_that_record_meanwhile():
     """Each thread's one call that is under way may find recording off."""
     published = int(record(BUILD / "tests/wanderer", 8, 300).stdout)
