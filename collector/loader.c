@@ -124,11 +124,12 @@ static void checkpoint(struct loader *loader)
         loader->has_news = true;
         return;
     }
-    if (has_left_segment || journal_wants_checkpoint(journal))
-        journal_checkpoint(journal);
     if (has_left_segment) {
+        journal_make_durable(journal);
         loader->kept_segment = loader->recording.loaded.segment;
         spool_remove_segments(loader->options.spool, loader->kept_segment);
+    } else if (journal_wants_checkpoint(journal)) {
+        journal_checkpoint(journal);
     }
 }
 

@@ -12,6 +12,7 @@
 #define CHECKPOINT_BYTES (INT64_C(32) << 20)
 #define EMPTY_PATIENCE_NS HT_SECOND
 #define END_PATIENCE_NS (500 * HT_MS)
+#define INSIST_PATIENCE_NS (100 * HT_MS)
 #define RETRY_NS (10 * HT_MS)
 
 static void end_helper(struct journal *journal)
@@ -20,12 +21,28 @@ static void end_helper(struct journal *journal)
     journal->helper = NULL;
 }
 
-void journal_checkpoint(struct journal *journal)
+bool journal_checkpoint(struct journal *journal)
 {
+    int pages;
+    int moved;
+
     end_helper(journal);
     journal->has_new_pages = false;
-    sqlite3_wal_checkpoint_v2(journal->database->connection, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL,
-                              NULL);
+    if (sqlite3_wal_checkpoint_v2(journal->database->connection, NULL, SQLITE_CHECKPOINT_PASSIVE,
+                                  &pages, &moved) ||
+        moved != pages)
+        return false;
+    journal->owes_checkpoint = false;
+    return true;
+}
+
+void journal_insist_on_checkpoint(struct journal *journal)
+{
+    int64_t deadline_ns = ht_clock_ns(CLOCK_MONOTONIC) + INSIST_PATIENCE_NS;
+
+    journal->owes_checkpoint = true;
+    while (!journal_checkpoint(journal) && ht_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+        ht_clock_sleep(RETRY_NS);
 }
 
 static bool is_half_full(const struct journal *journal)
@@ -36,7 +53,8 @@ static bool is_half_full(const struct journal *journal)
 bool journal_wants_checkpoint(const struct journal *journal)
 {
     return journal->helper || (journal->has_new_pages &&
-                               (journal->log_bytes >= CHECKPOINT_BYTES || is_half_full(journal)));
+                               (journal->owes_checkpoint ||
+                                journal->log_bytes >= CHECKPOINT_BYTES || is_half_full(journal)));
 }
 
 /* Whatever this fails to move is left for journal_checkpoint. */
@@ -63,13 +81,29 @@ bool journal_start_checkpoint(struct journal *journal)
 }
 
 /* Closing a file drops the process's locks on it, but SQLite takes none on this one. */
+static int open_log(const struct journal *journal)
+{
+    return journal->log_path ? open(journal->log_path, O_RDONLY | O_CLOEXEC) : -1;
+}
+
 void journal_hasten(const struct journal *journal)
 {
-    int fd = journal->log_path ? open(journal->log_path, O_RDONLY | O_CLOEXEC) : -1;
+    int fd = open_log(journal);
 
     if (fd < 0)
         return;
     sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    close(fd);
+}
+
+/* SQLite syncs the log only in a checkpoint that has something to move. */
+void journal_make_durable(struct journal *journal)
+{
+    int fd = journal_checkpoint(journal) ? -1 : open_log(journal);
+
+    if (fd < 0)
+        return;
+    fdatasync(fd);
     close(fd);
 }
 

@@ -10,6 +10,7 @@ struct journal {
     int64_t limit_bytes;
     int64_t log_bytes;       /* after the last commit */
     bool has_new_pages;      /* since the last journal_checkpoint */
+    bool owes_checkpoint;    /* until one moves all of the log */
     struct database *helper; /* whose job is a checkpoint, until journal_checkpoint completes it */
 };
 
@@ -18,8 +19,14 @@ int journal_begin(struct journal *journal, struct database *database);
 /* Stops watching the connection. */
 void journal_free(struct journal *journal);
 
-/* Moves what it can of the log into the main file, after which those rows survive a power cut. */
-void journal_checkpoint(struct journal *journal);
+/* Moves the log into the main file. Returns false if a reader of an older state held some back. */
+bool journal_checkpoint(struct journal *journal);
+
+/* Gives such readers a moment, and failing that, wants a checkpoint after every commit. */
+void journal_insist_on_checkpoint(struct journal *journal);
+
+/* Checkpoints, so that what is committed survives a power cut, whatever readers hold back. */
+void journal_make_durable(struct journal *journal);
 
 bool journal_wants_checkpoint(const struct journal *journal);
 

@@ -193,7 +193,7 @@ int writer_go_live(struct writer *writer, const struct recording *recording,
     settle_leftovers(writer, recording);
     /* A copy of the main file alone then knows that it is unfinished. */
     if (!commit(writer))
-        journal_checkpoint(&writer->journal);
+        journal_insist_on_checkpoint(&writer->journal);
     if (retention.max_bytes)
         log_limit_bytes = least_of(log_limit_bytes, retention.max_bytes / 2);
     log_limit_bytes = least_of(log_limit_bytes, disk.total_bytes / 12);

@@ -1,9 +1,10 @@
-/* A reader's twin and a checkpoint on another thread, on real files. */
+/* A reader's twin and a checkpoint on another thread or behind a reader, on real files. */
 #include "tests/unit/unit.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "storage/journal.h"
@@ -145,9 +146,74 @@ TEST(the_log_is_checkpointed_during_a_transaction_and_then_used_again)
     assert_int_equal(database_check("trace.db"), 0);
 }
 
+/* Its transaction began while the main file had everything, so it lets nothing more in. */
+static struct database *reader_in_the_way(struct database *database, struct journal *journal)
+{
+    struct database *reader;
+
+    journal_begin(journal, database);
+    reader = opened("trace.db", DATABASE_WRITE, "BEGIN; SELECT count(*) FROM ballast");
+    add_megabytes(database, 1);
+    return reader;
+}
+
+TEST(a_checkpoint_that_a_reader_held_back_is_made_up_for)
+{
+    struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
+    struct journal journal;
+    struct database *reader = reader_in_the_way(database, &journal);
+
+    journal_insist_on_checkpoint(&journal);
+    assert_int_equal(megabytes_of("trace.db"), 0);
+    add_megabytes(database, 1);
+    assert_true(journal_wants_checkpoint(&journal));
+    assert_false(journal_checkpoint(&journal));
+
+    database_close(reader);
+    add_megabytes(database, 1);
+    assert_true(journal_wants_checkpoint(&journal));
+    assert_true(journal_checkpoint(&journal));
+    assert_int_equal(megabytes_of("trace.db"), 3);
+    add_megabytes(database, 1);
+    assert_false(journal_wants_checkpoint(&journal));
+    journal_free(&journal);
+    database_close(database);
+}
+
+static off_t synced_log_bytes;
+
+/* Takes the place of the C library's, for SQLite too. */
+int fdatasync(int fildes)
+{
+    struct stat synced;
+    struct stat log;
+
+    if (!fstat(fildes, &synced) && !stat("trace.db-wal", &log) && synced.st_ino == log.st_ino)
+        synced_log_bytes = log.st_size;
+    return (int)syscall(SYS_fdatasync, fildes);
+}
+
+TEST(what_a_reader_keeps_in_the_log_is_synced_there)
+{
+    struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
+    struct journal journal;
+    struct database *reader = reader_in_the_way(database, &journal);
+
+    synced_log_bytes = 0;
+    assert_false(journal_checkpoint(&journal));
+    assert_int_equal(synced_log_bytes, 0);
+    journal_make_durable(&journal);
+    assert_int_equal(synced_log_bytes >> 20, 1);
+    database_close(reader);
+    journal_free(&journal);
+    database_close(database);
+}
+
 #define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, remove_folder)
 
 RUN_TESTS(IN_FOLDER(a_twin_sees_the_same_and_leaves_the_readers_lock),
           IN_FOLDER(a_trace_in_wal_mode_has_no_twin),
           IN_FOLDER(a_trace_that_was_replaced_has_no_twin),
-          IN_FOLDER(the_log_is_checkpointed_during_a_transaction_and_then_used_again))
+          IN_FOLDER(the_log_is_checkpointed_during_a_transaction_and_then_used_again),
+          IN_FOLDER(a_checkpoint_that_a_reader_held_back_is_made_up_for),
+          IN_FOLDER(what_a_reader_keeps_in_the_log_is_synced_there))
