@@ -13,6 +13,9 @@
 /* Span keys come from the channel in blocks, so they are unique with no traffic per span. */
 #define SPAN_BLOCK 256
 
+/* A large ring has left the cache by the time that its writer comes round again. */
+#define PREFETCH_BYTES 1024
+
 /* A record within these limits fits in SHORT_BYTES and its MessagePack, without being measured. */
 enum {
     SHORT_ATTRS = 8,
@@ -40,55 +43,52 @@ HT_INLINE bool is_of_epoch(uint64_t span_id, uint64_t ticket)
 
 HT_INLINE uint64_t take_span_id(struct ht_thread *thread)
 {
-    if (UNLIKELY(thread->spans_left == 0)) {
+    if (UNLIKELY(thread->last_span % SPAN_BLOCK == 0)) {
         uint64_t first = atomic_fetch_add_explicit(&thread->seat.channel.control->next_span,
                                                    SPAN_BLOCK, memory_order_relaxed);
 
-        thread->next_span = thread->ticket >> 32 << HT_SPAN_KEY_BITS | (first & SPAN_KEY_MASK);
-        thread->spans_left = SPAN_BLOCK;
+        thread->last_span = thread->ticket >> 32 << HT_SPAN_KEY_BITS | (first & SPAN_KEY_MASK);
     }
-    thread->spans_left--;
-    return ++thread->next_span;
-}
-
-HT_INLINE uint64_t innermost_open_span(struct ht_thread *thread)
-{
-    for (; thread->depth > 0; thread->depth--) {
-        uint64_t id = __atomic_load_n(&thread->open[thread->depth - 1], __ATOMIC_RELAXED);
-
-        if (id)
-            return id;
-    }
-    return 0;
+    return ++thread->last_span;
 }
 
 /* Spans that overlap, and do not nest, leave holes below the top. */
 HT_INLINE uint64_t *find_hole(struct ht_thread *thread)
 {
-    for (size_t i = 0; i < HT_OPEN_SPANS_MAX; i++) {
+    for (size_t i = 1; i <= HT_OPEN_SPANS_MAX; i++) {
         if (!__atomic_load_n(&thread->open[i], __ATOMIC_RELAXED))
             return &thread->open[i];
     }
     return NULL;
 }
 
-/* Fills in the key and the parent of a new span, and nests it. */
+/* Returns the innermost open span, and gives `span`, if there is one, a place within that. */
+HT_INLINE uint64_t nest(struct ht_thread *thread, hoptrace_span *span)
+{
+    uint64_t *top = thread->top;
+    uint64_t innermost;
+
+    while (!(innermost = __atomic_load_n(top, __ATOMIC_RELAXED)))
+        top--;
+    if (span && LIKELY(top < &thread->open[HT_OPEN_SPANS_MAX]))
+        __atomic_store_n(span->place = ++top, span->id, __ATOMIC_RELAXED);
+    else if (span && (span->place = find_hole(thread)))
+        __atomic_store_n(span->place, span->id, __ATOMIC_RELAXED);
+    thread->top = top;
+    return innermost;
+}
+
+/* Fills in the key and the parent of a new span. */
 HT_INLINE hoptrace_span start_span(struct ht_thread *thread, const struct hoptrace_record *record,
                                    uint64_t *words)
 {
     hoptrace_span span = {take_span_id(thread), NULL};
     uint64_t parent = 0;
 
-    if (!(record->flags & HOPTRACE_HAS_PARENT)) {
-        parent = innermost_open_span(thread);
-        if (record->kind == HOPTRACE_BEGIN)
-            span.place = LIKELY(thread->depth < HT_OPEN_SPANS_MAX) ? &thread->open[thread->depth++]
-                                                                   : find_hole(thread);
-        if (span.place)
-            __atomic_store_n(span.place, span.id, __ATOMIC_RELAXED);
-    } else if (is_of_epoch(record->parent.id, thread->ticket)) {
+    if (!(record->flags & HOPTRACE_HAS_PARENT))
+        parent = nest(thread, record->kind == HOPTRACE_BEGIN ? &span : NULL);
+    else if (is_of_epoch(record->parent.id, thread->ticket))
         parent = record->parent.id;
-    }
     words[0] = span.id & SPAN_KEY_MASK;
     words[1] = parent & SPAN_KEY_MASK;
     return span;
@@ -175,6 +175,7 @@ HT_INLINE hoptrace_span publish(struct ht_thread *thread, struct ht_record *head
     header->flags = flags;
     bytes = ht_record_padded(bytes);
     ht_local.next = (unsigned char *)header + bytes;
+    __builtin_prefetch((unsigned char *)header + PREFETCH_BYTES, 1);
     thread->head = ht_ring_after(
         thread->head, (struct ht_stretch){(uint32_t)bytes, !ht_record_is_end(record->kind)});
     /* Pairs with the drain's acquire. Until this store, dying leaves no trace of the record. */

@@ -67,6 +67,13 @@ __attribute__((constructor(101))) static void start(void)
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
+/* The floor is never a hole, and as a parent it has the key 0, which is none. */
+static void forget_open_spans(struct ht_thread *thread)
+{
+    thread->open[0] = UINT64_C(1) << HT_SPAN_KEY_BITS;
+    thread->top = thread->open;
+}
+
 /* Uses mmap, not malloc, because a thread's first event may come from a signal handler. */
 static struct ht_thread *take_state(void)
 {
@@ -84,7 +91,7 @@ static struct ht_thread *take_state(void)
     }
     thread->in_use = true;
     thread->tid = (uint32_t)syscall(SYS_gettid);
-    thread->depth = 0;
+    forget_open_spans(thread);
     pthread_setspecific(exit_key, thread);
     return thread;
 }
@@ -111,7 +118,8 @@ struct ht_thread *ht_thread_join(void)
         thread->seat = seat;
         thread->clock = seat.channel.control->clock;
         thread->tsc_ticket = thread->clock == HT_CLOCK_TSC ? seat.ticket : UINT64_MAX;
-        thread->depth = thread->spans_left = 0;
+        thread->last_span = 0;
+        forget_open_spans(thread);
         thread->grow_retry_ns = 0;
         thread->gave_up_waiting = thread->shm_was_full = false;
     }

@@ -14,12 +14,11 @@ struct ht_thread {
     struct ht_ring ring;
     uint32_t tid;
     enum ht_clock clock;
-    uint64_t next_span;
-    uint32_t spans_left;
-    uint32_t depth;
-    /* Ids of the spans begun here, oldest first. Whichever thread ends one zeroes its place;
-     * only the owner fills places, and only those that are zero. */
-    uint64_t open[HT_OPEN_SPANS_MAX];
+    uint64_t last_span; /* the id last given out; at a block's end, or 0, it needs a new block */
+    uint64_t *top;      /* the last place of `open` that may be filled */
+    /* A floor, and then the ids of the spans begun here, oldest first. Whichever thread ends one
+     * zeroes its place; only the owner fills places, and only those that are zero. */
+    uint64_t open[1 + HT_OPEN_SPANS_MAX];
 
     struct ht_seat seat;
     int64_t names_retry_ns;

@@ -115,6 +115,14 @@ def test_overlapping_spans_leave_no_stale_parent():
     )
 
 
+def test_spans_below_the_64th_have_that_one_for_their_parent():
+    record(WORKER, "nested_spans")
+    depths = rows(
+        "SELECT s.items, p.items FROM spans s LEFT JOIN spans p ON p.id = s.parent_id ORDER BY s.id"
+    )
+    assert depths == 4 * [(0, None), *((depth, min(depth - 1, 63)) for depth in range(1, 70))]
+
+
 @pytest.mark.unsanitized  # ThreadSanitizer holds signals back until a safe moment
 def test_a_signal_handler_that_interrupts_a_call_is_a_counted_drop():
     emitted = int(record(WORKER, "signal_handlers").stdout)

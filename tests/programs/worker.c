@@ -306,6 +306,18 @@ static void overlapping_spans(void)
     hoptrace_end(hoptrace_begin(N("after"), NULL), 0, NULL, 0);
 }
 
+static void nested_spans(void)
+{
+    hoptrace_span open[70];
+
+    for (int round = 0; round < 4; round++) {
+        for (int depth = 0; depth < 70; depth++)
+            open[depth] = hoptrace_begin(N("nested"), NULL);
+        for (int depth = 69; depth >= 0; depth--)
+            hoptrace_end(open[depth], depth, NULL, 0);
+    }
+}
+
 static void spans(void)
 {
     for (long i = 0; i < first_number; i++)
@@ -404,6 +416,7 @@ int main(int argc, char **argv)
         SCENARIO(ends_in_other_threads),
         SCENARIO(end_before_begin),
         SCENARIO(overlapping_spans),
+        SCENARIO(nested_spans),
         SCENARIO(spans),
         SCENARIO(requests),
         SCENARIO(signal_handlers),
