@@ -139,6 +139,12 @@ def test_streams_of_torch_and_cupy_and_handles_are_taken():
             def __cuda_stream__(self):
                 return 0, stream
         torch = pretend_torch([0, 1])
+        def generic(kind):
+            device = types.SimpleNamespace(type=kind)
+            return types.SimpleNamespace(stream_id=3, device_index=1, device_type=1, device=device)
+        torch.cuda.Stream = lambda stream_id, device_index, device_type: types.SimpleNamespace(
+            cuda_stream={3: stream}[stream_id], device_index=device_index
+        )
         for name, given in {
             "current": None,
             "torch": torch.cuda.current_stream(),
@@ -146,6 +152,8 @@ def test_streams_of_torch_and_cupy_and_handles_are_taken():
             "cupy null": types.SimpleNamespace(ptr=0, device_id=-1),
             "protocol": Protocol(),
             "ctypes": ctypes.c_void_p(stream),
+            "generic": generic("cuda"),
+            "not CUDA's": generic("cpu"),
             "nonsense": "stream",
         }.items():
             with cuda.span(name, given):
@@ -164,9 +172,9 @@ def test_streams_of_torch_and_cupy_and_handles_are_taken():
         ("torch", "cuda:1", 0),
         ("cupy", "cuda:1", stream),
         ("cupy null", "cuda:0", 0),
-        *((name, "cuda:1", stream) for name in ("protocol", "ctypes", "decorated")),
+        *((name, "cuda:1", stream) for name in ("protocol", "ctypes", "generic", "decorated")),
     ]
-    assert losses() == {"bad_call": 1}
+    assert losses() == {"bad_call": 2}
 
 
 def test_spans_are_host_spans_until_the_program_starts_cuda_and_after_a_fork():

@@ -27,6 +27,9 @@ def locate(stream: Any) -> tuple[int, int]:
         return stream, _CURRENT_DEVICE
     if hasattr(stream, "cuda_stream"):  # torch
         return stream.cuda_stream, stream.device_index
+    if hasattr(stream, "stream_id") and stream.device.type == "cuda":  # torch.Stream, of any device
+        keys = {key: getattr(stream, key) for key in ("stream_id", "device_index", "device_type")}
+        return locate(sys.modules["torch"].cuda.Stream(**keys))
     if hasattr(stream, "ptr") and hasattr(stream, "device_id"):  # CuPy
         return stream.ptr, stream.device_id
     if hasattr(stream, "__cuda_stream__"):
