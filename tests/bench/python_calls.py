@@ -89,10 +89,14 @@ hoptrace.set_stage("thinker")
 for _ in range(int(sys.argv[1])):
     # Its cheapest mode, in which it does not also trace every function.
     tracer = VizTracer(2 * CALLS, log_sparse=True, register_global=False, verbose=0)
+    # Even so it installs a profile hook, under which the interpreter is up to twice as slow.
+    sys.setprofile(None)
+    threading.setprofile(None)
     for loop in (sent, mark, emit, json_line, span, empty_lock, log_event):
         work = requests()
         start_ns = time.perf_counter_ns()
         loop(work)
         print(json.dumps([loop.__name__, (time.perf_counter_ns() - start_ns) / CALLS]))
+        assert (sys.getprofile(), sys.gettrace()) == (None, None), "a hook slowed the loop"
         time.sleep(0.03)
     assert tracer.parse() == CALLS
