@@ -114,7 +114,7 @@ static int take_up(struct loader *loader)
 }
 
 /* When behind, it loads on during most of a checkpoint, and leaves the rest to the next commit. */
-static void checkpoint(struct loader *loader)
+static int checkpoint(struct loader *loader)
 {
     struct journal *journal = writer_journal(loader->writer);
     bool has_left_segment = loader->recording.loaded.segment > loader->kept_segment;
@@ -122,15 +122,19 @@ static void checkpoint(struct loader *loader)
     if (!loader->is_caught_up && atomic_load(&loader->spool_has_room) &&
         journal_start_checkpoint(journal)) {
         loader->has_news = true;
-        return;
+        return 0;
     }
     if (has_left_segment) {
-        journal_make_durable(journal);
+        int error = journal_make_durable(journal);
+
+        if (error)
+            return error;
         loader->kept_segment = loader->recording.loaded.segment;
         spool_remove_segments(loader->options.spool, loader->kept_segment);
     } else if (journal_wants_checkpoint(journal)) {
         journal_checkpoint(journal);
     }
+    return 0;
 }
 
 static int commit(struct loader *loader)
@@ -160,7 +164,7 @@ static int commit(struct loader *loader)
     loader->covered_ns = loader->is_caught_up ? loader->heard_ns : 0;
     loader->has_news = false;
     if (!error)
-        checkpoint(loader);
+        error = checkpoint(loader);
     if (!error && had_news && atomic_exchange(&loader->is_stuck, false))
         loader->options.notice("loading goes on");
     return error;
@@ -331,6 +335,8 @@ static int64_t next_commit_ns(const struct loader *loader)
 
     if (has_news && is_quiet(loader))
         due_ns = loader->covered_ns + QUIET_COMMIT_NS;
+    if (writer_journal(loader->writer)->owes_checkpoint && due_ns > loader->committed_ns + RETRY_NS)
+        due_ns = loader->committed_ns + RETRY_NS;
     return due_ns > earliest_ns ? due_ns : earliest_ns;
 }
 
@@ -507,10 +513,11 @@ int loader_finish(struct loader *loader, int64_t ended_ns, const struct progress
     loader->progress = progress;
     atomic_store(&loader->yield_until_ns, 0);
     error = finish(loader, ended_ns);
+    if (!error && ended_ns)
+        error = journal_make_durable(writer_journal(loader->writer));
     if (!error && ended_ns) {
         if (journal_end(writer_journal(loader->writer)))
-            notice(loader, failure_message(),
-                   ", so it stays in WAL mode: copy its -wal file with it");
+            notice(loader, failure_message(), "");
         spool_remove_segments(loader->options.spool, INT64_MAX);
     }
     free_loader(loader);

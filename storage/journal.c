@@ -52,9 +52,9 @@ static bool is_half_full(const struct journal *journal)
 
 bool journal_wants_checkpoint(const struct journal *journal)
 {
-    return journal->helper || (journal->has_new_pages &&
-                               (journal->owes_checkpoint ||
-                                journal->log_bytes >= CHECKPOINT_BYTES || is_half_full(journal)));
+    return journal->helper || journal->owes_checkpoint ||
+           (journal->has_new_pages &&
+            (journal->log_bytes >= CHECKPOINT_BYTES || is_half_full(journal)));
 }
 
 /* Whatever this fails to move is left for journal_checkpoint. */
@@ -81,14 +81,9 @@ bool journal_start_checkpoint(struct journal *journal)
 }
 
 /* Closing a file drops the process's locks on it, but SQLite takes none on this one. */
-static int open_log(const struct journal *journal)
-{
-    return journal->log_path ? open(journal->log_path, O_RDONLY | O_CLOEXEC) : -1;
-}
-
 void journal_hasten(const struct journal *journal)
 {
-    int fd = open_log(journal);
+    int fd = journal->log_path ? open(journal->log_path, O_RDONLY | O_CLOEXEC) : -1;
 
     if (fd < 0)
         return;
@@ -96,15 +91,24 @@ void journal_hasten(const struct journal *journal)
     close(fd);
 }
 
-/* SQLite syncs the log only in a checkpoint that has something to move. */
-void journal_make_durable(struct journal *journal)
+/* Through SQLite's own descriptor, which outlasts a rename. */
+static bool sync_log(const struct journal *journal)
 {
-    int fd = journal_checkpoint(journal) ? -1 : open_log(journal);
+    sqlite3_file *log = NULL;
 
-    if (fd < 0)
-        return;
-    fdatasync(fd);
-    close(fd);
+    sqlite3_file_control(journal->database->connection, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+    return !log || !log->pMethods || log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) == SQLITE_OK;
+}
+
+/* SQLite syncs the log only in a checkpoint that has something to move. Linux reports a failed sync
+ * once, so a second try would prove nothing. */
+int journal_make_durable(struct journal *journal)
+{
+    if (journal_checkpoint(journal) ||
+        (sqlite3_extended_errcode(journal->database->connection) != SQLITE_IOERR_FSYNC &&
+         sync_log(journal)))
+        return 0;
+    return fail(EIO, "%s: cannot sync it to the disk", journal->database->path);
 }
 
 /* Only this hook learns the log's length. It also stops SQLite's own checkpoints. */
@@ -158,19 +162,25 @@ int journal_empty(struct journal *journal)
     return 0;
 }
 
+/* The log of a file that was renamed stays behind under the old name, so leave nothing in it. */
+static int end_moved(struct journal *journal)
+{
+    if (!sqlite3_wal_checkpoint_v2(journal->database->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE,
+                                   NULL, NULL) ||
+        journal_checkpoint(journal))
+        return 0;
+    return fail(EBUSY, "%s: its newest events are still in its -wal file: rename that to match",
+                journal->database->path);
+}
+
 int journal_end(struct journal *journal)
 {
     int64_t deadline_ns = ht_clock_ns(CLOCK_MONOTONIC) + END_PATIENCE_NS;
     int result;
 
     end_helper(journal);
-    /* The log of a file that was renamed stays behind under the old name, so leave nothing in it.
-     */
-    if (database_has_moved(journal->database)) {
-        sqlite3_wal_checkpoint_v2(journal->database->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE,
-                                  NULL, NULL);
-        return 0;
-    }
+    if (database_has_moved(journal->database))
+        return end_moved(journal);
     /* SQLite does not wait for readers here, and most of them are gone in a moment. */
     while (
         (result = sqlite3_exec(journal->database->connection, SQL_LEAVE_WAL, NULL, NULL, NULL)) &&
@@ -179,7 +189,8 @@ int journal_end(struct journal *journal)
     if (!result)
         return 0;
     journal_checkpoint(journal);
-    if (result == SQLITE_BUSY)
-        return fail(EBUSY, "%s: a reader has it open", journal->database->path);
-    return fail(EIO, "%s: %s", journal->database->path, sqlite3_errstr(result));
+    return fail(result == SQLITE_BUSY ? EBUSY : EIO,
+                "%s: %s, so it stays in WAL mode: copy its -wal file with it",
+                journal->database->path,
+                result == SQLITE_BUSY ? "a reader has it open" : sqlite3_errstr(result));
 }

@@ -22,11 +22,11 @@ void journal_free(struct journal *journal);
 /* Moves the log into the main file. Returns false if a reader of an older state held some back. */
 bool journal_checkpoint(struct journal *journal);
 
-/* Gives such readers a moment, and failing that, wants a checkpoint after every commit. */
+/* Gives such readers a moment, and failing that, owes a checkpoint. */
 void journal_insist_on_checkpoint(struct journal *journal);
 
 /* Checkpoints, so that what is committed survives a power cut, whatever readers hold back. */
-void journal_make_durable(struct journal *journal);
+int journal_make_durable(struct journal *journal);
 
 bool journal_wants_checkpoint(const struct journal *journal);
 
@@ -52,5 +52,6 @@ static inline bool journal_is_full(const struct journal *journal)
 /* Waits a second at most for the readers. Its failure does not stick. */
 int journal_empty(struct journal *journal);
 
-/* Makes the trace a single file again. Its failure does no harm, and does not stick. */
+/* Makes the trace a single file again. Its failure says what the user must know, and does not
+ * stick. */
 int journal_end(struct journal *journal);

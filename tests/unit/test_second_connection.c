@@ -1,6 +1,7 @@
 /* A reader's twin and a checkpoint on another thread or behind a reader, on real files. */
 #include "tests/unit/unit.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -170,10 +171,9 @@ TEST(a_checkpoint_that_a_reader_held_back_is_made_up_for)
     assert_false(journal_checkpoint(&journal));
 
     database_close(reader);
-    add_megabytes(database, 1);
     assert_true(journal_wants_checkpoint(&journal));
     assert_true(journal_checkpoint(&journal));
-    assert_int_equal(megabytes_of("trace.db"), 3);
+    assert_int_equal(megabytes_of("trace.db"), 2);
     add_megabytes(database, 1);
     assert_false(journal_wants_checkpoint(&journal));
     journal_free(&journal);
@@ -181,6 +181,7 @@ TEST(a_checkpoint_that_a_reader_held_back_is_made_up_for)
 }
 
 static off_t synced_log_bytes;
+static bool next_sync_fails;
 
 /* Takes the place of the C library's, for SQLite too. */
 int fdatasync(int fildes)
@@ -188,6 +189,11 @@ int fdatasync(int fildes)
     struct stat synced;
     struct stat log;
 
+    if (next_sync_fails) {
+        next_sync_fails = false;
+        errno = EIO;
+        return -1;
+    }
     if (!fstat(fildes, &synced) && !stat("trace.db-wal", &log) && synced.st_ino == log.st_ino)
         synced_log_bytes = log.st_size;
     return (int)syscall(SYS_fdatasync, fildes);
@@ -202,9 +208,26 @@ TEST(what_a_reader_keeps_in_the_log_is_synced_there)
     synced_log_bytes = 0;
     assert_false(journal_checkpoint(&journal));
     assert_int_equal(synced_log_bytes, 0);
-    journal_make_durable(&journal);
+    assert_int_equal(journal_make_durable(&journal), 0);
     assert_int_equal(synced_log_bytes >> 20, 1);
     database_close(reader);
+    journal_free(&journal);
+    database_close(database);
+}
+
+TEST(a_sync_that_fails_once_is_reported_with_or_without_a_reader)
+{
+    struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
+    struct journal journal;
+    struct database *reader = reader_in_the_way(database, &journal);
+
+    next_sync_fails = true;
+    assert_int_equal(journal_make_durable(&journal), -EIO);
+    database_close(reader);
+    next_sync_fails = true;
+    assert_int_equal(journal_make_durable(&journal), -EIO);
+    assert_int_equal(journal_make_durable(&journal), 0);
+    assert_int_equal(megabytes_of("trace.db"), 1);
     journal_free(&journal);
     database_close(database);
 }
@@ -216,4 +239,5 @@ RUN_TESTS(IN_FOLDER(a_twin_sees_the_same_and_leaves_the_readers_lock),
           IN_FOLDER(a_trace_that_was_replaced_has_no_twin),
           IN_FOLDER(the_log_is_checkpointed_during_a_transaction_and_then_used_again),
           IN_FOLDER(a_checkpoint_that_a_reader_held_back_is_made_up_for),
-          IN_FOLDER(what_a_reader_keeps_in_the_log_is_synced_there))
+          IN_FOLDER(what_a_reader_keeps_in_the_log_is_synced_there),
+          IN_FOLDER(a_sync_that_fails_once_is_reported_with_or_without_a_reader))
