@@ -9,7 +9,7 @@ import lttng
 import tracy
 from harness import BUILD, EMIT, Result, cheaper, medians, record, require_whole, run
 
-ROUNDS, CALLS = 25, 64_000
+ROUNDS, CALLS, PYTHON_CALLS = 25, 64_000, 20_000
 
 
 def beside_lttng(folder):
@@ -17,7 +17,7 @@ def beside_lttng(folder):
     loops = ["sent", "lttng_event", "mark", "span", "lttng_span"]
     with lttng.daemon(), lttng.session(folder, ROUNDS * CALLS):
         output = record(trace, EMIT, ROUNDS, CALLS, *loops, env=lttng.ENVIRONMENT).output
-    require_whole(trace, 2 * ROUNDS * CALLS)
+    require_whole(trace, 2 * ROUNDS * CALLS, spans=ROUNDS * CALLS)
     ns = medians(output, warm_up=4)
     yield cheaper("C standard event, sent", ns["sent"], "LTTng-UST", ns["lttng_event"], 8)
     yield cheaper("C standard event, mark", ns["mark"], "LTTng-UST", ns["lttng_event"], 8)
@@ -79,10 +79,10 @@ def beside_lock(measure, ns, most):
 
 def python_calls(folder, options):
     trace, script = folder / "python.db", Path(__file__).with_name("python_calls.py")
-    command = [sys.executable, script, ROUNDS, folder / "lines"]
+    command = [sys.executable, script, ROUNDS, PYTHON_CALLS, folder / "lines"]
     with_viztracer = {"PYTHONPATH": f"{os.environ['PYTHONPATH']}:{BUILD.parent / 'perfetto'}"}
     ns = medians(record(trace, *command, env=with_viztracer).output, warm_up=4)
-    require_whole(trace)
+    require_whole(trace, 3 * ROUNDS * PYTHON_CALLS, spans=ROUNDS * PYTHON_CALLS)
     yield cheaper("Python standard event, sent", ns["sent"], "JSON line", ns["json_line"], 30)
     yield cheaper("Python standard event, mark", ns["mark"], "JSON line", ns["json_line"], 30)
     yield cheaper("event_recorder.emit", ns["emit"], "JSON line", ns["json_line"])

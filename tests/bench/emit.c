@@ -12,6 +12,8 @@
 
 /* Lets the collectors catch up, so that none drops. */
 #define PAUSE_NS (60 * HT_MS)
+/* Outlasts the collector's commit, which would slow the next loop, a peer's too. */
+#define SETTLE_NS (350 * HT_MS)
 
 /* A request has 16 chunks, each sent and received, so every event ends up in a hop. */
 enum {
@@ -194,7 +196,7 @@ int main(int argc, char **argv)
         for (int i = 3; i < argc; i++) {
             printf("[\"%s\", %.3f]\n", argv[i], time_loop(argv[i], number(argv[2])));
             if (argc > 4)
-                ht_clock_sleep(PAUSE_NS);
+                ht_clock_sleep(SETTLE_NS);
         }
     }
     return 0;

@@ -77,11 +77,11 @@ def totals(trace):
     return json.loads(run(HOPTRACE, "info", trace, "--format=json").output)
 
 
-def require_whole(trace, events=None):
-    """A figure from a run that dropped events would flatter it."""
-    found = totals(trace)
-    if found["dropped"] != 0 or found["lost_span_ends"] or events not in (None, found["events"]):
-        raise SystemExit(f"bench: the run stored {found['events']} and dropped {found['dropped']}")
+def require_whole(trace, events=0, spans=0):
+    """A figure from a run that dropped events, or never recorded them, would flatter it."""
+    wanted = {"events": events, "spans": spans, "dropped": 0, "lost_span_ends": 0}
+    if (found := {key: n for key, n in totals(trace).items() if key in wanted}) != wanted:
+        raise SystemExit(f"bench: the run has {found}, not {wanted}")
 
 
 def medians(output, warm_up=0):

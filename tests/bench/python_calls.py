@@ -11,7 +11,8 @@ from viztracer import VizTracer
 import hoptrace
 from hoptrace import event_recorder
 
-CALLS = 20_000
+ROUNDS, CALLS = int(sys.argv[1]), int(sys.argv[2])
+file = open(sys.argv[3], "w", encoding="utf-8")  # noqa: SIM115
 lock = threading.Lock()
 pid = os.getpid()
 
@@ -48,23 +49,22 @@ def emit(work):
 
 
 def json_line(work):
-    with open(sys.argv[2], "w", encoding="utf-8") as file:
-        for request, chunks in work:
-            for chunk in chunks:
-                line = json.dumps(
-                    {
-                        "request_id": request,
-                        "stage": "thinker",
-                        "event_name": "stage_stream_chunk_sent",
-                        "timestamp_ns": time.time_ns(),
-                        "run_id": "run_1",
-                        "pid": pid,
-                        "metadata": {"to_stage": "talker", "chunk_id": chunk},
-                    }
-                )
-                with lock:
-                    file.write(line + "\n")
-                    file.flush()
+    for request, chunks in work:
+        for chunk in chunks:
+            line = json.dumps(
+                {
+                    "request_id": request,
+                    "stage": "thinker",
+                    "event_name": "stage_stream_chunk_sent",
+                    "timestamp_ns": time.time_ns(),
+                    "run_id": "run_1",
+                    "pid": pid,
+                    "metadata": {"to_stage": "talker", "chunk_id": chunk},
+                }
+            )
+            with lock:
+                file.write(line + "\n")
+                file.flush()
 
 
 def span(work):
@@ -86,7 +86,7 @@ def log_event(work):
 
 
 hoptrace.set_stage("thinker")
-for _ in range(int(sys.argv[1])):
+for _ in range(ROUNDS):
     # Its cheapest mode, in which it does not also trace every function.
     tracer = VizTracer(2 * CALLS, log_sparse=True, register_global=False, verbose=0)
     # Even so it installs a profile hook, under which the interpreter is up to twice as slow.
@@ -98,5 +98,5 @@ for _ in range(int(sys.argv[1])):
         loop(work)
         print(json.dumps([loop.__name__, (time.perf_counter_ns() - start_ns) / CALLS]))
         assert (sys.getprofile(), sys.gettrace()) == (None, None), "a hook slowed the loop"
-        time.sleep(0.03)
+        time.sleep(0.35)  # outlasts the collector's commit, which would slow the next loop
     assert tracer.parse() == CALLS

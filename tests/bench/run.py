@@ -35,7 +35,7 @@ print(
     f"{os.cpu_count()} cores, {platform.machine()}, Linux {platform.release()}, "
     f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}\n"
 )
-ROW = "{:31} {:>20}  {:23} {:>8}  {:11} {}"
+ROW = "{:31} {:>20}  {:23} {:>12}  {:15} {}"
 print(ROW.format("measure", "hoptrace", "peer", "ratio", "target", "").rstrip())
 missed = False
 for name in options.measures or MEASURES:

@@ -15,6 +15,7 @@ import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from subprocess import PIPE, Popen
@@ -131,7 +132,7 @@ COMMANDS = [
 def make_trace(path, records):
     done = record(path, MIXED, records, options=["--on-full=wait"])
     trace = Trace(path, **json.loads(done.output))
-    require_whole(path)
+    require_whole(path, trace.records - trace.spans - 2 * trace.rounds, trace.spans)
     return trace
 
 
@@ -182,15 +183,15 @@ def at_sizes(traces, figures):
 
 
 def judge(name, traces, costs):
-    growth = costs[-1].seconds / costs[-2].seconds
-    allowed = n_log_n(traces[-1].records) / n_log_n(traces[-2].records)
+    growths = [large.seconds / small.seconds for small, large in pairwise(costs)]
+    limits = [n_log_n(large.records) / n_log_n(small.records) for small, large in pairwise(traces)]
     yield Result(
         f"{name}, {millions(traces[-1])}",
         f"{costs[-1].seconds:.1f} s",
         at_sizes(traces, [f"{cost.seconds:.2f} s" for cost in costs[:-1]]),
-        f"{growth:.1f} x",
-        f"<= {allowed:.1f} x",
-        growth <= allowed,
+        "; ".join(f"{growth:.1f}" for growth in growths) + " x",
+        "<= " + "; ".join(f"{limit:.1f}" for limit in limits) + " x",
+        all(growth <= limit for growth, limit in zip(growths, limits, strict=True)),
     )
     peak_mib = costs[-1].peak_mib
     yield Result("... its peak", f"{peak_mib:.0f} MiB", target="<= 1 GiB", met=peak_mib <= 1024)

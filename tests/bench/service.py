@@ -1,6 +1,7 @@
 """The measures of a collector that is left running: idle, and over 100 M events."""
 
 import contextlib
+import ctypes
 import json
 import os
 import re
@@ -14,6 +15,7 @@ from harness import BUILD, EMIT, HOPTRACE, Result, fresh, run, totals
 
 IDLE_SECONDS = 20
 EVENTS = 100_000_000
+LIBC = ctypes.CDLL(None)
 
 
 @contextlib.contextmanager
@@ -30,8 +32,11 @@ def collector(trace, *options):
 
 
 def cpu_seconds(process):
-    threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
-    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+    """Of all its threads, those that have ended too."""
+    clock = ctypes.c_int()
+    if error := LIBC.clock_getcpuclockid(process.pid, ctypes.byref(clock)):
+        raise OSError(error, os.strerror(error))
+    return time.clock_gettime(clock.value)
 
 
 def idle(folder, options):
@@ -76,8 +81,8 @@ def serving(folder, options):
             before = cpu_seconds(server), cpu_seconds(collecting)
             run(EMIT, "paced", 4, 25_000, IDLE_SECONDS, env=environment)
             time.sleep(8)
-            ours, theirs = cpu_seconds(server) - before[0], cpu_seconds(collecting) - before[1]
             hops, peak = served_hops(url), peak_mib(server)
+            ours, theirs = cpu_seconds(server) - before[0], cpu_seconds(collecting) - before[1]
             start, before = time.perf_counter(), cpu_seconds(server)
             time.sleep(IDLE_SECONDS)
             percent = 100 * (cpu_seconds(server) - before) / (time.perf_counter() - start)

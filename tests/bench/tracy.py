@@ -29,7 +29,7 @@ def spans_and_zones(folder, rounds, calls):
         flags += [f"-L{libraries}", f"-Wl,-rpath,{libraries}", f"-l{name}"]
     run("g++", "-o", program, SOURCE, *flags)
     output = record(trace, *ISOLATED, program, rounds, calls, env=ENVIRONMENT).output
-    require_whole(trace)
+    require_whole(trace, spans=rounds * calls)
     times, _, last = output.rstrip().rpartition("\n")
     # Compressed, a zone of a steady loop may take less than a byte.
     if medians(last)["received_bytes"] < rounds * calls / 10:

@@ -41,7 +41,7 @@ template <typename Call> static void time_loop(const char *name, long count, Cal
         call();
     const std::chrono::duration<double, std::nano> took = std::chrono::steady_clock::now() - start;
     printf("[\"%s\", %.3f]\n", name, took.count() / (double)count);
-    std::this_thread::sleep_for(60ms);
+    std::this_thread::sleep_for(350ms); // until both collectors are idle
 }
 
 // tracy_zones ROUNDS CALLS
