@@ -252,6 +252,8 @@ HT_INLINE bool put_short(const struct hoptrace_record *record, enum texts texts,
     if (!has_room(SHORT_BYTES + record->msgpack_bytes) ||
         UNLIKELY(ht_local.thread->tsc_ticket != ht_process_ticket(ht_process_session())))
         return false;
+    /* First, so that the copying overlaps with it. */
+    header->stamp = ht_clock_stamp(HT_CLOCK_TSC);
     at = after_words(header, record);
     if (UNLIKELY(!ht_copy_inline(at, record->request_id, request_bytes)))
         return false;
@@ -262,7 +264,6 @@ HT_INLINE bool put_short(const struct hoptrace_record *record, enum texts texts,
         return false;
     if (record->msgpack && record->msgpack_bytes)
         at = ht_detail_put(at, HT_DETAIL_MSGPACK, 0, record->msgpack, record->msgpack_bytes);
-    header->stamp = ht_clock_stamp(HT_CLOCK_TSC);
     *span = publish(ht_local.thread, header, at, record, ended_id, 0);
     return true;
 }
@@ -340,9 +341,16 @@ void hoptrace_received(hoptrace_name from_stage, const char *request_id, int64_t
     emit_named(HOPTRACE_RECEIVED, from_stage, request_id, chunk_id, attrs, n_attrs);
 }
 
-hoptrace_span hoptrace_begin(hoptrace_name name, const char *request_id)
+OUT_OF_LINE hoptrace_span begin_for_request(hoptrace_name name, const char *request_id)
 {
     return emit_named(HOPTRACE_BEGIN, name, request_id, 0, NULL, 0);
+}
+
+/* Without a request id, the record's length is a constant. */
+hoptrace_span hoptrace_begin(hoptrace_name name, const char *request_id)
+{
+    return request_id ? begin_for_request(name, request_id)
+                      : emit_named(HOPTRACE_BEGIN, name, NULL, 0, NULL, 0);
 }
 
 OUT_OF_LINE void emit_any_end(uint64_t id, int64_t items, const hoptrace_attr *attrs,

@@ -23,7 +23,7 @@ const uint32_t *hoptrace_gate = &closed_gate;
 _Thread_local struct ht_local ht_local HT_FAST_TLS;
 /* Every record reads these, so they share the gate's page, and do not lie beyond the name log. */
 __attribute__((section(".data"))) _Atomic hoptrace_name ht_process_stage;
-__attribute__((section(".data"))) _Atomic uint32_t ht_process_epoch;
+__attribute__((section(".data"))) _Atomic uint64_t ht_process_epoch;
 _Atomic int ht_process_names_error;
 
 static struct {
@@ -152,7 +152,7 @@ static void publish_names(void)
 
 static void forget_seat(void)
 {
-    atomic_fetch_add(&ht_process_epoch, 1);
+    atomic_fetch_add(&ht_process_epoch, UINT64_C(1) << 32);
     atomic_store(&process.slot, NULL);
     atomic_store(&ht_process_names_error, 0);
     process.seat.slot = NULL;

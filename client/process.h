@@ -38,8 +38,9 @@ struct ht_local {
 
 extern _Thread_local struct ht_local ht_local HT_FAST_TLS;
 extern _Atomic hoptrace_name ht_process_stage;
-/* Rises whenever the process gives up its slot, or forks into a child that has none. */
-extern _Atomic uint32_t ht_process_epoch;
+/* Rises whenever the process gives up its slot, or forks into a child that has none. It is kept
+ * in the upper half, as in a ticket. */
+extern _Atomic uint64_t ht_process_epoch;
 /* Why shared memory lacks the end of the name log, as an errno, or 0. */
 extern _Atomic int ht_process_names_error;
 
@@ -50,7 +51,7 @@ static inline uint32_t ht_process_session(void)
 
 static inline uint64_t ht_process_ticket(uint32_t session)
 {
-    return (uint64_t)atomic_load_explicit(&ht_process_epoch, memory_order_relaxed) << 32 | session;
+    return atomic_load_explicit(&ht_process_epoch, memory_order_relaxed) | session;
 }
 
 __attribute__((always_inline)) static inline hoptrace_name ht_process_current_stage(void)

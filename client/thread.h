@@ -10,8 +10,8 @@ struct ht_thread {
     /* What the fast path reads comes first. */
     uint64_t ticket;
     uint64_t tsc_ticket; /* the same if it stamps with the TSC, and else one that is never valid */
-    uint64_t head;
     struct ht_ring ring;
+    uint64_t head;
     uint32_t tid;
     enum ht_clock clock;
     uint64_t last_span; /* the id last given out; at a block's end, or 0, it needs a new block */
@@ -31,6 +31,10 @@ struct ht_thread {
     struct ht_thread *next; /* of all in the process */
     bool in_use;
 };
+
+/* Both start a page, and a load waits for an earlier store to the same offset in any page. */
+_Static_assert(offsetof(struct ht_thread, head) > offsetof(struct ht_control, gate),
+               "what each record stores lies beyond the gate, which each record loads");
 
 /* From now on the span is no new span's parent. */
 HT_INLINE void ht_thread_unnest(hoptrace_span span)
