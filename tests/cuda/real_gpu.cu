@@ -4,31 +4,10 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 #include <initializer_list>
 
-static void check(cudaError_t error)
-{
-    if (error != cudaSuccess) {
-        fprintf(stderr, "%s\n", cudaGetErrorString(error));
-        exit(1);
-    }
-}
-
-__device__ static long long gpu_now_ns()
-{
-    long long ns;
-
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
-    return ns;
-}
-
-__global__ static void spin(long long duration_ns)
-{
-    for (long long end_ns = gpu_now_ns() + duration_ns; gpu_now_ns() < end_ns;) {
-    }
-}
+#include "spin.cuh"
 
 // Each follows a backlog, so that the GPU does not wait for the host within the span.
 static void time_kernels(cudaStream_t stream)

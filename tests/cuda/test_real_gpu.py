@@ -3,36 +3,25 @@
 import statistics
 import sys
 
+import nvcc
 import pytest
-from product import BUILD, BUILD_PATIENCE_S, ROOT, column, pick, record, rows, run, value, view
-from stand_in_gpu import toolkit
+from product import ROOT, column, pick, record, rows, run, value, view
 
 # nvcc links the runtime statically unless it is told not to, and hoptrace then calls the driver.
 RUNTIMES = ["static", "shared"]
 
 
-def compiled(source, runtime):
-    """Built for another GPU, a kernel loads only if the driver is as new as the toolkit."""
-    run(
-        toolkit() / "bin/nvcc",
-        "-arch=native",
-        *("-O2", f"--cudart={runtime}", f"-I{ROOT}/client", ROOT / source, "-o", "program"),
-        *(f"-L{BUILD}/client", "-lhoptrace", f"-Xlinker=-rpath={BUILD}/client:{toolkit()}/lib64"),
-        timeout=BUILD_PATIENCE_S,
-    )
-    return "./program"
-
-
 @pytest.mark.heavy
 def test_the_programs_for_a_real_gpu_compile_and_use_the_library():
     for source in ("tests/cuda/real_gpu.cu", "docs/examples/gpu_handoff.c"):
-        assert "U hoptrace_cuda_begin" in run("nm", "-D", compiled(source, "shared")).stdout
+        assert "U hoptrace_cuda_begin" in run("nm", "-D", nvcc.program(source, "shared")).stdout
+    assert "T launch_and_watch" in run("nm", "-D", nvcc.kernels("kernels.so")).stdout
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_a_kernel_of_known_length_is_within_2_percent_or_10_microseconds(runtime):
-    record(compiled("tests/cuda/real_gpu.cu", runtime))
+    record(nvcc.program("tests/cuda/real_gpu.cu", runtime))
     for true_ns in (100_000, 1_000_000, 50_000_000):
         found = column("SELECT duration_ns FROM spans WHERE items = ? AND device NOT NULL", true_ns)
         assert len(found) == 9
@@ -43,7 +32,7 @@ def test_a_kernel_of_known_length_is_within_2_percent_or_10_microseconds(runtime
 @pytest.mark.gpu
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_a_span_costs_the_host_at_most_half_more_than_its_two_events(runtime):
-    printed = record(compiled("tests/cuda/real_gpu.cu", runtime), "cost").stdout
+    printed = record(nvcc.program("tests/cuda/real_gpu.cu", runtime), "cost").stdout
     bare_ns, span_ns = map(int, printed.split())
     print(f"two events: {bare_ns} ns; a span: {span_ns} ns")
     assert value("SELECT count(duration_ns) FROM spans WHERE device NOT NULL") == 101 * 200
@@ -53,7 +42,7 @@ def test_a_span_costs_the_host_at_most_half_more_than_its_two_events(runtime):
 @pytest.mark.gpu
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_two_processes_hand_off_a_buffer(runtime):
-    record(compiled("docs/examples/gpu_handoff.c", runtime))
+    record(nvcc.program("docs/examples/gpu_handoff.c", runtime))
     report = view("report", "trace.db")
     assert report["notes"] == []
     assert pick(report["gpu_handoffs"], "count", "bytes") == [(8, 8 << 24)]
