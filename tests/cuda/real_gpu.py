@@ -1,12 +1,12 @@
-"""A real GPU, for the scripts of tests. It has what the stand-in's class has in common with one."""
+"""A real GPU, for the scripts of tests."""
 
 import ctypes
 import os
 
-MS = 1_000_000
+from either_gpu import Streams
 
 
-class Gpu:
+class Gpu(Streams):
     def __init__(self):
         self.kernels = ctypes.CDLL(os.environ["KERNELS"])
         self.runtime = self.kernels  # symbols are looked up in what it links, too
@@ -15,11 +15,6 @@ class Gpu:
         self.kernels.launch_and_watch.restype = ctypes.c_int64
         self.launch_and_watch(0)  # loads the module, and maps the flag
         self.synchronize()
-
-    def stream(self, blocking=False):
-        handle = ctypes.c_void_p()
-        assert self.runtime.cudaStreamCreateWithFlags(ctypes.byref(handle), int(not blocking)) == 0
-        return handle.value
 
     def launch(self, duration_ns, stream=0):
         self.kernels.launch(duration_ns, stream)
@@ -30,16 +25,3 @@ class Gpu:
 
     def launch_failure(self, stream=0):
         self.kernels.launch_failure(ctypes.c_void_p(stream))
-
-    def is_busy(self, stream=0):
-        return self.runtime.cudaStreamQuery(ctypes.c_void_p(stream)) == 600
-
-    def synchronize(self, stream=0):
-        assert self.runtime.cudaStreamSynchronize(ctypes.c_void_p(stream)) == 0
-
-    def begin_capture(self, stream):
-        assert self.runtime.cudaStreamBeginCapture(ctypes.c_void_p(stream), 0) == 0
-
-    def end_capture(self, stream):
-        graph = ctypes.c_void_p()
-        assert self.runtime.cudaStreamEndCapture(ctypes.c_void_p(stream), ctypes.byref(graph)) == 0

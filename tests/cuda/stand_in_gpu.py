@@ -9,10 +9,11 @@ import textwrap
 import types
 from pathlib import Path
 
+from either_gpu import MS, Streams
+
 FOLDER = Path(
     os.environ.get("HOPTRACE_BUILD", Path(__file__).parents[2] / "build/main"), "tests/cuda"
 )
-MS = 1_000_000
 HOUR = 3_600_000 * MS
 DRIFT = 1 + 80e-6
 
@@ -43,7 +44,7 @@ class Count(enum.IntEnum):
     RUNTIME_RECORDS = 6
 
 
-class Gpu:
+class Gpu(Streams):
     def __init__(self, device=0):
         self.runtime = ctypes.CDLL("libcudart.so.13")
         self.driver = ctypes.CDLL("libcuda.so.1")
@@ -55,24 +56,9 @@ class Gpu:
     def use(self, device):
         assert self.runtime.cudaSetDevice(device) == 0
 
-    def stream(self, blocking=False):
-        handle = ctypes.c_void_p()
-        assert self.runtime.cudaStreamCreateWithFlags(ctypes.byref(handle), int(not blocking)) == 0
-        return handle.value
-
     def launch(self, duration_ns, stream=0):
         """Returns when the kernel starts, by time.monotonic_ns()."""
         return self.driver.stand_in_launch(stream, duration_ns)
-
-    def synchronize(self, stream=0):
-        assert self.runtime.cudaStreamSynchronize(ctypes.c_void_p(stream)) == 0
-
-    def begin_capture(self, stream):
-        assert self.runtime.cudaStreamBeginCapture(ctypes.c_void_p(stream), 0) == 0
-
-    def end_capture(self, stream):
-        graph = ctypes.c_void_p()
-        assert self.runtime.cudaStreamEndCapture(ctypes.c_void_p(stream), ctypes.byref(graph)) == 0
 
     def context(self):
         handle = ctypes.c_void_p()

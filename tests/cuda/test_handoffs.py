@@ -3,28 +3,9 @@
 import json
 
 import pytest
+from either_gpu import PAIR
 from product import cli, column, pick, record, rows, run, view
 from stand_in_gpu import FOLDER, MS, environment, script
-
-# The script's sender runs in a child, which is forked before either starts CUDA.
-PAIR = """
-        import multiprocessing
-        here, there = multiprocessing.Pipe()
-        def start(function):
-            def run():
-                hoptrace.set_stage("talker")
-                with hoptrace.request("r"):
-                    function(Gpu())
-            child = multiprocessing.get_context("fork").Process(target=run, daemon=True)
-            child.start()
-            hoptrace.set_stage("vocoder")
-            return child
-        def refusal(ticket, stream=None):
-            try:
-                cuda.receive(ticket, "talker", stream)
-            except cuda.CudaError as error:
-                return str(error)
-"""
 
 
 def test_the_example_passes_a_buffer_and_reports_its_hop():

@@ -9,25 +9,16 @@ from pathlib import Path
 
 import nvcc
 import pytest
+from either_gpu import MS, PAIR
 from product import cli, column, pick, record, rows, run, value, view
-from real_gpu import MS
 
 pytestmark = pytest.mark.gpu
 HERE = Path(__file__).parent
-
-# The child is forked before either process starts CUDA.
-PAIR = """
-        import multiprocessing
-        here, there = multiprocessing.Pipe()
-        def start(function):
-            def run():
-                hoptrace.set_stage("talker")
-                with hoptrace.request("r"):
-                    function(Gpu())
-            child = multiprocessing.get_context("fork").Process(target=run, daemon=True)
-            child.start()
-            hoptrace.set_stage("vocoder")
-            return child
+PRELUDE = """
+import ctypes, os, sys, time, hoptrace
+from hoptrace import cuda
+from either_gpu import MS
+from real_gpu import Gpu
 """
 
 
@@ -36,8 +27,7 @@ def record_script(tmp_path_factory):
     library = nvcc.kernels(tmp_path_factory.mktemp("kernels") / "kernels.so")
 
     def record_script(source, **more):
-        prelude = "import sys, time, hoptrace\nfrom hoptrace import cuda\nfrom real_gpu import *\n"
-        Path("script.py").write_text(prelude + textwrap.dedent(source))
+        Path("script.py").write_text(PRELUDE + textwrap.dedent(source))
         path = os.pathsep.join([os.environ["PYTHONPATH"], str(HERE)])
         environment = {**os.environ, "PYTHONPATH": path, "KERNELS": str(library)}
         return record(sys.executable, "script.py", env=environment, **more).stdout
