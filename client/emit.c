@@ -252,8 +252,6 @@ HT_INLINE bool put_short(const struct hoptrace_record *record, enum texts texts,
     if (!has_room(SHORT_BYTES + record->msgpack_bytes) ||
         UNLIKELY(ht_local.thread->tsc_ticket != ht_process_ticket(ht_process_session())))
         return false;
-    /* First, so that the copying overlaps with it. */
-    header->stamp = ht_clock_stamp(HT_CLOCK_TSC);
     at = after_words(header, record);
     if (UNLIKELY(!ht_copy_inline(at, record->request_id, request_bytes)))
         return false;
@@ -264,6 +262,8 @@ HT_INLINE bool put_short(const struct hoptrace_record *record, enum texts texts,
         return false;
     if (record->msgpack && record->msgpack_bytes)
         at = ht_detail_put(at, HT_DETAIL_MSGPACK, 0, record->msgpack, record->msgpack_bytes);
+    /* Last, or a record that is refused above would read the clock again on its next try. */
+    header->stamp = ht_clock_stamp(HT_CLOCK_TSC);
     *span = publish(ht_local.thread, header, at, record, ended_id, 0);
     return true;
 }
