@@ -85,6 +85,10 @@ def value(query, *parameters, **options):
     return found
 
 
+def losses():
+    return dict(rows("SELECT cause, sum(count) FROM losses GROUP BY 1"))
+
+
 def ticks(where="1", **options):
     """The sequence numbers that the C worker recorded, in time order."""
     return column(

@@ -8,16 +8,12 @@ import re
 import signal
 
 import pytest
-from product import ROOT, cli, column, pick, record, rows, run, value, view, wait_until
+from product import ROOT, cli, column, losses, pick, record, rows, run, value, view, wait_until
 from stand_in_gpu import DRIFT, FOLDER, MS, environment, script, toolkit
 
 
 def record_script(source, **more):
     return record(*script(source), env=environment(**more))
-
-
-def losses():
-    return dict(rows("SELECT cause, sum(count) FROM losses GROUP BY 1"))
 
 
 def devices():

@@ -10,7 +10,7 @@ from pathlib import Path
 import nvcc
 import pytest
 from either_gpu import MS, PAIR
-from product import cli, column, pick, record, rows, run, value, view
+from product import cli, column, losses, pick, record, rows, run, value, view
 
 pytestmark = pytest.mark.gpu
 HERE = Path(__file__).parent
@@ -33,10 +33,6 @@ def record_script(tmp_path_factory):
         return record(sys.executable, "script.py", env=environment, **more).stdout
 
     return record_script
-
-
-def losses():
-    return dict(rows("SELECT cause, sum(count) FROM losses GROUP BY 1"))
 
 
 def test_recording_leaves_the_gpus_backlog_unfinished(record_script):
@@ -253,10 +249,7 @@ def test_reused_events_order_every_hand_off(record_script):
             assert gpu.launch_and_watch(0) >= done_ns - MS // 2
             here.send(None)
         child.join()
-        try:
-            cuda.receive(ticket, "talker")
-        except cuda.CudaError as error:
-            print(error)
+        print(refusal(ticket))
         cuda.release()
     """
     assert "its sender has ended" in record_script(PAIR + source)

@@ -25,10 +25,6 @@ def straced(*options):
     return "strace", "-f", "-y", "-o", "calls", *options
 
 
-def failing_syncs():
-    return straced("-P", Path("trace.db-wal").resolve(), "-e", "inject=fsync,fdatasync:error=EIO")
-
-
 def segments():
     return sorted(path.name for path in Path("trace.db-spool").glob("*.spool"))
 
@@ -41,24 +37,24 @@ def test_the_log_is_synced_before_the_last_segment_is_deleted(reader):
     assert "sync(" in [line for line in lines[:deletion] if "trace.db-wal>" in line][-1]
 
 
-def test_the_spool_outlasts_syncs_that_fail(reader):
-    command = (HOPTRACE, "record", "--spool-limit=16M", "--", WORKER, "threads", 1, 100_000)
-    ended = run(*failing_syncs(), *command, status=1)
+@pytest.mark.parametrize(
+    ("events", "options"),
+    [(100, []), (150_000, ["--spool-limit=16M", "--shm-budget=2M", "--on-full=wait"])],
+    ids=["at the end", "between segments"],
+)
+def test_the_spool_outlasts_syncs_that_fail(reader, events, options):
+    failing = straced(
+        "-P", Path("trace.db-wal").resolve(), "-e", "inject=fsync,fdatasync:error=EIO"
+    )
+    ended = run(
+        *failing, HOPTRACE, "record", *options, "--", WORKER, "threads", 1, events, status=1
+    )
     assert "trace.db: cannot sync it to the disk; the events are kept" in ended.stderr
     assert segments()[0] == "00000001.spool"
+    assert (len(segments()) > 1) == bool(options)
     reader.close()
     cli("recover", "trace.db")
-    assert ticks() == list(range(100_000))
-    assert segments() == []
-
-
-def test_a_short_recording_fails_with_its_last_sync(reader):
-    ended = run(*failing_syncs(), HOPTRACE, "record", "--", WORKER, "threads", 1, 100, status=1)
-    assert "trace.db: cannot sync it to the disk; the events are kept" in ended.stderr
-    assert segments() == ["00000001.spool"]
-    reader.close()
-    cli("recover", "trace.db")
-    assert ticks() == list(range(100))
+    assert ticks() == list(range(events))
     assert segments() == []
 
 
