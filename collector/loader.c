@@ -7,20 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "collector/cadence.h"
 #include "collector/decoder.h"
 #include "storage/failure.h"
 
-/* At low rates a commit costs as much as its rows, so it waits for two of the drain's slowest
- * ticks, from the last one that was committed. That leaves 45 of the 250 ms in which an event is to
- * be seen.
- */
-#define QUIET_COMMIT_NS (205 * HT_MS)
-#define QUIET_MAX_BYTES (INT64_C(512) << 10)
-/* Otherwise the least time between commits when keeping up, and the most when behind. */
-#define COMMIT_NS (95 * HT_MS)
-#define BACKLOG_COMMIT_NS HT_SECOND
-/* Without WAL a commit takes several round trips to the server, and shuts readers out meanwhile. */
-#define SHARED_COMMIT_NS HT_SECOND
 #define RETRY_NS HT_SECOND
 #define YIELD_NS (5 * HT_MS)
 
@@ -51,12 +41,10 @@ struct loader {
     int fd;
     struct buffer payload;
     int64_t kept_segment;
-    int64_t committed_ns;
-    int64_t heard_ns;   /* when the spool was as long as the thread knows it to be */
-    int64_t covered_ns; /* the same, at the last commit that had caught up */
+    struct cadence cadence;
+    int64_t heard_ns; /* when the spool was as long as the thread knows it to be */
     unsigned heard_blind_spots;
     unsigned stored_blind_spots;
-    int64_t uncommitted_bytes; /* of the spool */
     bool is_caught_up;
     bool has_warned_of_disk;
     bool has_news;
@@ -108,7 +96,7 @@ static int take_up(struct loader *loader)
         loader->next.segment = loader->kept_segment;
     loader->decoder = decoder_new(loader->writer, &loader->recording);
     loader->stored_blind_spots = 0;
-    loader->uncommitted_bytes = 0;
+    loader->cadence.loaded_bytes = loader->cadence.aside_bytes = 0;
     loader->has_news = true;
     return 0;
 }
@@ -143,7 +131,7 @@ static int commit(struct loader *loader)
                                                     "channel_gone",    "other_version",
                                                     "channel_damaged", "trace_gone"};
     unsigned spots = atomic_load(&loader->blind_spots);
-    bool had_news = loader->uncommitted_bytes || loader->is_caught_up;
+    bool had_news = loader->cadence.loaded_bytes || loader->is_caught_up;
     int error;
 
     for (unsigned spot = 0; spot < BLIND_SPOTS; spot++) {
@@ -159,9 +147,7 @@ static int commit(struct loader *loader)
         loader->options.notice(
             "warning: the disk is nearly full, so the oldest events expire early");
     }
-    loader->uncommitted_bytes = 0;
-    loader->committed_ns = ht_clock_ns(CLOCK_MONOTONIC);
-    loader->covered_ns = loader->is_caught_up ? loader->heard_ns : 0;
+    cadence_note_commit(&loader->cadence, loader->is_caught_up ? loader->heard_ns : 0);
     loader->has_news = false;
     if (!error)
         error = checkpoint(loader);
@@ -251,7 +237,7 @@ static int load_batch(struct loader *loader, struct spool_position written)
     else if (result == SPOOL_BATCH && is_new)
         error = load_records(loader, &batch);
     if (is_new) {
-        loader->uncommitted_bytes += result > SPOOL_END ? batch.bytes : 0;
+        loader->cadence.loaded_bytes += result > SPOOL_END ? batch.bytes : 0;
         loader->recording.loaded = loader->next;
     }
     loader->has_news = true;
@@ -274,11 +260,6 @@ static int64_t progress_of(struct spool_position position)
            (position.offset < SPOOL_SEGMENT_BYTES ? position.offset : SPOOL_SEGMENT_BYTES);
 }
 
-static int64_t commit_interval_ns(const struct loader *loader, int64_t usual_ns)
-{
-    return loader->options.spool->filesystem.shared_kind ? SHARED_COMMIT_NS : usual_ns;
-}
-
 /* Each commit rewrites the pages that are being filled, so it waits unless the drain may soon need
  * the room of the segments that have been left behind. */
 static bool should_free_segments(const struct loader *loader)
@@ -287,15 +268,25 @@ static bool should_free_segments(const struct loader *loader)
            !atomic_load(&loader->spool_has_room);
 }
 
-/* A transaction is kept in proportion to the log. */
-static bool must_commit_midway(const struct loader *loader)
+static int commit_midway_if_due(struct loader *loader)
 {
-    return !is_before(loader->next, loader->recording.loaded) &&
-           (should_free_segments(loader) ||
-            journal_awaits_checkpoint(writer_journal(loader->writer)) ||
-            loader->uncommitted_bytes >= writer_journal(loader->writer)->limit_bytes / 2 ||
-            ht_clock_ns(CLOCK_MONOTONIC) - loader->committed_ns >=
-                commit_interval_ns(loader, BACKLOG_COMMIT_NS));
+    struct journal *journal = writer_journal(loader->writer);
+
+    if (is_before(loader->next, loader->recording.loaded))
+        return 0;
+    if (should_free_segments(loader) || journal_awaits_checkpoint(journal) ||
+        cadence_is_overdue(&loader->cadence, journal->limit_bytes))
+        return commit(loader);
+    if (!cadence_wants_commit_aside(&loader->cadence))
+        return 0;
+    loader->cadence.aside_bytes = loader->cadence.loaded_bytes;
+    return writer_start_commit(loader->writer, &loader->recording);
+}
+
+/* As of the last full commit; one that is under way aside has the journal's figures to itself. */
+static bool is_log_full(const struct loader *loader)
+{
+    return !loader->cadence.aside_bytes && journal_is_full(writer_journal(loader->writer));
 }
 
 /* With `may_pause`, stops short rather than let the write-ahead log pass its limit. */
@@ -307,10 +298,10 @@ static int catch_up(struct loader *loader, struct spool_position written, bool m
     loader->is_caught_up = false;
     /* Once asked to stop, the thread leaves the rest to its caller, who can show progress. */
     while (!error && is_before(loader->next, written) && !is_stopping(loader) &&
-           !(may_pause && journal_is_full(writer_journal(loader->writer)))) {
+           !(may_pause && is_log_full(loader))) {
         error = load_batch(loader, written);
-        if (!error && must_commit_midway(loader))
-            error = commit(loader);
+        if (!error)
+            error = commit_midway_if_due(loader);
         progress_update(loader->progress, "loading the spool",
                         (uint64_t)(progress_of(loader->next) - origin),
                         (uint64_t)(progress_of(written) - origin));
@@ -319,24 +310,17 @@ static int catch_up(struct loader *loader, struct spool_position written, bool m
     return error;
 }
 
-/* Under retention, any commit may have a chunk to expire first, which takes too long. */
-static bool is_quiet(const struct loader *loader)
-{
-    return loader->uncommitted_bytes < QUIET_MAX_BYTES && !loader->options.retention.age_ns &&
-           !loader->options.retention.max_bytes;
-}
-
 static int64_t next_commit_ns(const struct loader *loader)
 {
-    int64_t earliest_ns = loader->committed_ns + commit_interval_ns(loader, COMMIT_NS);
+    int64_t earliest_ns = cadence_earliest_ns(&loader->cadence);
+    int64_t retry_ns = loader->cadence.committed_ns + RETRY_NS;
     bool has_news =
         loader->has_news || atomic_load(&loader->blind_spots) != loader->stored_blind_spots;
-    int64_t due_ns = has_news ? 0 : writer_next_due_ns(loader->writer);
+    int64_t due_ns =
+        has_news ? cadence_news_due_ns(&loader->cadence) : writer_next_due_ns(loader->writer);
 
-    if (has_news && is_quiet(loader))
-        due_ns = loader->covered_ns + QUIET_COMMIT_NS;
-    if (writer_journal(loader->writer)->owes_checkpoint && due_ns > loader->committed_ns + RETRY_NS)
-        due_ns = loader->committed_ns + RETRY_NS;
+    if (writer_journal(loader->writer)->owes_checkpoint && due_ns > retry_ns)
+        due_ns = retry_ns;
     return due_ns > earliest_ns ? due_ns : earliest_ns;
 }
 
@@ -382,7 +366,7 @@ static int64_t take_turn(struct loader *loader, struct spool_position written)
 {
     int error = catch_up(loader, written, true);
 
-    if (!error && journal_is_full(writer_journal(loader->writer))) {
+    if (!error && is_log_full(loader)) {
         if (journal_empty(writer_journal(loader->writer)))
             get_stuck(loader);
         return 0;
@@ -428,6 +412,8 @@ int loader_start(struct loader **result, const struct loader_options *options)
     loader->writer = options->writer;
     loader->recording = options->recording;
     loader->written = options->written;
+    loader->cadence.is_shared = options->spool->filesystem.shared_kind;
+    loader->cadence.has_retention = options->retention.age_ns || options->retention.max_bytes;
     loader->fd = -1;
     pthread_mutex_init(&loader->mutex, NULL);
     pthread_condattr_init(&attributes);

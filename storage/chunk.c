@@ -51,8 +51,21 @@ static size_t count_staged(const struct chunk *chunk)
 
 bool chunk_is_full(const struct chunk *chunk)
 {
-    return count_staged(chunk) >= (chunk->is_awaited ? chunk->max_rows / 4 : chunk->max_rows) ||
+    return count_staged(chunk) + chunk->spared_rows >= chunk->max_rows ||
            chunk->staged.texts.count >= chunk->max_text_bytes;
+}
+
+void chunk_hurry(struct chunk *chunk)
+{
+    chunk->spared_rows = chunk->max_rows - chunk->max_rows / 8;
+}
+
+/* Rows are staged two or three times as fast as they are inserted. */
+void chunk_pace(struct chunk *chunk)
+{
+    size_t rows = chunk->max_rows / 8 + 2 * count_staged(chunk);
+
+    chunk->spared_rows = rows < chunk->max_rows ? chunk->max_rows - rows : 0;
 }
 
 bool chunk_is_old(const struct chunk *chunk, int64_t clock_ns)
@@ -65,22 +78,30 @@ bool chunk_is_old(const struct chunk *chunk, int64_t clock_ns)
 static inline void note_use(struct chunk *chunk, uint32_t shape, uint32_t thread)
 {
     if (id_pool_use(chunk->shapes, shape, chunk->id))
-        database_run(chunk->database, SQL_USE_SHAPE,
-                     PARAMETERS(INTEGER(shape), INTEGER(chunk->id)));
+        *array_push(&chunk->first_shapes) = shape;
     if (id_pool_use(chunk->threads, thread, chunk->id))
-        database_run(chunk->database, SQL_USE_THREAD,
-                     PARAMETERS(INTEGER(thread), INTEGER(chunk->id)));
+        *array_push(&chunk->first_threads) = thread;
 }
 
-void chunk_note_uses(struct chunk *chunk)
+void chunk_prepare(struct chunk *chunk)
 {
-    for (size_t i = 0; i < chunk->staged.events.count; i++)
-        note_use(chunk, chunk->staged.events.at[i].row.shape,
-                 chunk->staged.events.at[i].row.thread);
-    for (size_t i = 0; i < chunk->staged.spans.count; i++)
-        note_use(chunk, chunk->staged.spans.at[i].shape, chunk->staged.spans.at[i].thread);
-    for (size_t i = 0; i < chunk->staged.gauges.count; i++)
-        note_use(chunk, chunk->staged.gauges.at[i].shape, chunk->staged.gauges.at[i].thread);
+    struct staged_rows *rows = &chunk->staged;
+
+    order_sort(&rows->events_by_request);
+    order_sort(&rows->members);
+    for (size_t i = 0; i < rows->events.count; i++)
+        note_use(chunk, rows->events.at[i].row.shape, rows->events.at[i].row.thread);
+    for (size_t i = 0; i < rows->spans.count; i++)
+        note_use(chunk, rows->spans.at[i].shape, rows->spans.at[i].thread);
+    for (size_t i = 0; i < rows->gauges.count; i++)
+        note_use(chunk, rows->gauges.at[i].shape, rows->gauges.at[i].thread);
+}
+
+static void store_uses(struct chunk *chunk, const char *sql, struct first_uses *uses)
+{
+    for (size_t i = 0; i < uses->count; i++)
+        database_run(chunk->database, sql, PARAMETERS(INTEGER(uses->at[i]), INTEGER(chunk->id)));
+    uses->count = 0;
 }
 
 static void count_rows(struct chunk *chunk, size_t rows, size_t text_bytes)
@@ -93,18 +114,14 @@ static void count_rows(struct chunk *chunk, size_t rows, size_t text_bytes)
         chunk_close(chunk);
 }
 
-void chunk_sort(struct chunk *chunk)
-{
-    order_sort(&chunk->staged.events_by_request);
-    order_sort(&chunk->staged.members);
-}
-
 void chunk_seal(struct chunk *chunk)
 {
     size_t rows = count_staged(chunk);
     struct staged_rows spare;
 
     database_wait(chunk->database);
+    store_uses(chunk, SQL_USE_SHAPE, &chunk->first_shapes);
+    store_uses(chunk, SQL_USE_THREAD, &chunk->first_threads);
     spare = chunk->sealed.rows;
     chunk->sealed = (struct sealed_rows){.rows = chunk->staged,
                                          .chunk = chunk->id,
@@ -119,6 +136,7 @@ void chunk_seal(struct chunk *chunk)
     spare.events.count = spare.spans.count = spare.ends.count = spare.gauges.count = 0;
     spare.requests.count = spare.events_by_request.count = spare.members.count = 0;
     spare.texts.count = 0;
+    spare.has_event_metadata = false;
     chunk->staged = spare;
 }
 
@@ -138,4 +156,6 @@ void chunk_free(struct chunk *chunk)
 {
     free_rows(&chunk->staged);
     free_rows(&chunk->sealed.rows);
+    array_free(&chunk->first_shapes);
+    array_free(&chunk->first_threads);
 }

@@ -8,6 +8,7 @@
 enum {
     /* Requests this close share a row of _touch: passing over a few costs less than a row does. */
     TOUCH_GAP_MAX = 32,
+    PREFETCH_ROWS = 8,
 };
 
 static void sql_merged(sqlite3_context *call, int count, sqlite3_value **values)
@@ -46,11 +47,21 @@ static const struct staged_event *event_in_order(const struct inserter *inserter
     return &inserter->rows->events.at[inserter->rows->events_by_request.at[row].row];
 }
 
+/* Another core has written the event, and its place among the recent ones is cold. Here, waiting
+ * for either overlaps SQLite's work. */
 static void fill_event(union bulk_cell *cells, size_t row, const void *context)
 {
     const struct inserter *inserter = context;
     const struct staged_event *event = event_in_order(inserter, row);
 
+    if (row + PREFETCH_ROWS < inserter->rows->events.count)
+        __builtin_prefetch(event_in_order(inserter, row + PREFETCH_ROWS));
+    if (inserter->recent.at) {
+        int64_t id = inserter->last_event + 1 + (int64_t)row;
+
+        __builtin_prefetch(recent_event(&inserter->recent, id + PREFETCH_ROWS), true);
+        *recent_event(&inserter->recent, id) = event->row;
+    }
     cells[0].integer = event->row.time_ns;
     cells[1].integer = event->row.shape;
     cells[2].integer = event->row.thread;
@@ -93,7 +104,7 @@ static void fill_touch(union bulk_cell *cells, size_t row, const void *context)
 static void insert_events(struct inserter *inserter)
 {
     const struct order *order = &inserter->rows->events_by_request;
-    bool has_metadata = false;
+    bool has_metadata = inserter->rows->has_event_metadata;
 
     inserter->pieces.count = 0;
     for (size_t i = 0; i < order->count; i++) {
@@ -103,11 +114,9 @@ static void insert_events(struct inserter *inserter)
             order_add(&inserter->touched, order->at[i].key, 0);
         }
         inserter->pieces.at[inserter->pieces.count - 1].events++;
-        has_metadata |= event_in_order(inserter, i)->metadata.bytes > 0;
-        if (inserter->recent.at)
-            recent_add(&inserter->recent, inserter->last_event + 1 + (int64_t)i,
-                       event_in_order(inserter, i)->row);
     }
+    if (inserter->recent.at)
+        recent_extend(&inserter->recent, inserter->last_event + 1, (int64_t)order->count);
     bulk_insert(inserter->database,
                 &(struct bulk_insert){has_metadata ? SQL_INSERT_EVENTS : SQL_INSERT_PLAIN_EVENTS,
                                       "iiiit", fill_event, false},

@@ -50,7 +50,7 @@ static void *work(void *argument)
             return NULL;
         if (order.prepare) {
             job->is_prepared = succeeds(job, order.prepare, order.context);
-            sem_post(&job->ended);
+            sem_post(&job->prepared);
         }
         if (!order.prepare || job->is_prepared)
             succeeds(job, order.run, order.context);
@@ -65,6 +65,7 @@ static bool start_thread(struct job *job)
     int error;
 
     sem_init(&job->started, false, 0);
+    sem_init(&job->prepared, false, 0);
     sem_init(&job->ended, false, 0);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &saved);
@@ -97,8 +98,9 @@ void job_follow(struct job *job, int (*prepare)(void *context), int (*run)(void 
         return;
     }
     give(job, (struct job_order){prepare, run, context});
-    await(&job->ended); /* of the running job */
-    await(&job->ended); /* of `prepare` */
+    /* In this order the thread wakes its owner only once, which is dear in a virtual machine. */
+    await(&job->prepared);
+    await(&job->ended); /* of the job before */
     if (!job->is_prepared)
         job_wait(job);
 }
@@ -131,6 +133,7 @@ void job_free(struct job *job)
     give(job, (struct job_order){0});
     pthread_join(job->thread, NULL);
     sem_destroy(&job->started);
+    sem_destroy(&job->prepared);
     sem_destroy(&job->ended);
     free(job->message);
     *job = (struct job){0};

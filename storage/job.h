@@ -10,7 +10,7 @@ struct job {
     pthread_t thread;
     bool has_thread;
     bool is_running;
-    sem_t started, ended;
+    sem_t started, prepared, ended;
     struct job_order {
         int (*prepare)(void *context);
         int (*run)(void *context); /* NULL ends the thread */

@@ -26,12 +26,14 @@ static inline struct recent_event *recent_event(const struct recent_events *rece
     return &recent->at[(uint64_t)id % RECENT_EVENTS];
 }
 
-static inline void recent_add(struct recent_events *recent, int64_t id, struct recent_event event)
+/* Makes it hold `count` ids from `id` on, whose events the caller is about to fill in. */
+static inline void recent_extend(struct recent_events *recent, int64_t id, int64_t count)
 {
+    if (!count)
+        return;
     if (id != recent->end_id)
         recent->first_id = id;
-    else if (id - recent->first_id == RECENT_EVENTS)
-        recent->first_id++;
-    recent->end_id = id + 1;
-    *recent_event(recent, id) = event;
+    recent->end_id = id + count;
+    if (recent->end_id - recent->first_id > RECENT_EVENTS)
+        recent->first_id = recent->end_id - RECENT_EVENTS;
 }

@@ -2,19 +2,13 @@
 #include "storage/settler.h"
 
 #include "proto/clock.h"
-#include "storage/bulk.h"
-#include "storage/pairing.h"
+#include "storage/pair_lot.h"
 #include "storage/sql.h"
 
 #define QUIET_NS HT_SECOND
 /* Requests that keep coming back are paired again from their start each time. A rest in step with
  * that work holds it to a few percent of a core. */
 #define REST_PER_EVENT_NS (10 * HT_US)
-
-enum {
-    STAGED_MAX = 4096,
-    STAGED_MAX_BYTES = 1 << 20,
-};
 
 struct due_request {
     int64_t id;
@@ -24,19 +18,14 @@ struct due_request {
     bool has_returned;  /* it has been settled before */
 };
 
-struct occurrence_row {
-    int64_t request, number, start_ns, duration_ns, whole;
-};
-
-struct pairing_row {
-    int64_t request, base;
-    struct slice intervals, hops;
+struct turn {
+    struct pair_lot lot;
+    int64_t first_chunk; /* with a change to a request in the lot, or INT64_MAX */
 };
 
 struct settler {
     struct database *database;
     struct catalog catalog;
-    struct pairing *pairing;
     ARRAY(struct due_request) waiting, merged; /* by id */
     const struct recent_events *recent;
     size_t rows_max;
@@ -45,10 +34,27 @@ struct settler {
     int64_t rest_end_ns;
     int64_t visited_rows;
 
-    ARRAY(struct occurrence_row) occurrences;
-    ARRAY(struct pairing_row) pairings;
-    struct buffer lists;
+    /* One job fills a lot, the job's owner pairs it during the next, and the third writes it. */
+    struct turn turns[2];
+    struct turn *own, *lent;
+    bool may_hold;
 };
+
+static void init_turns(struct settler *settler)
+{
+    for (size_t i = 0; i < COUNT_OF(settler->turns); i++) {
+        pair_lot_init(&settler->turns[i].lot, &settler->catalog);
+        settler->turns[i].first_chunk = INT64_MAX;
+    }
+    settler->own = &settler->turns[0];
+    settler->lent = &settler->turns[1];
+}
+
+static void free_turns(struct settler *settler)
+{
+    for (size_t i = 0; i < COUNT_OF(settler->turns); i++)
+        pair_lot_free(&settler->turns[i].lot);
+}
 
 struct settler *settler_new(struct database *database, const struct recent_events *recent,
                             size_t rows_max)
@@ -58,8 +64,8 @@ struct settler *settler_new(struct database *database, const struct recent_event
     settler->database = database;
     settler->recent = recent;
     settler->rows_max = rows_max;
-    settler->pairing = pairing_new(&settler->catalog, NULL, 0);
     settler->next_due_ns = INT64_MAX;
+    init_turns(settler);
     return settler;
 }
 
@@ -67,13 +73,10 @@ void settler_free(struct settler *settler)
 {
     if (!settler)
         return;
-    pairing_free(settler->pairing);
+    free_turns(settler);
     catalog_free(&settler->catalog);
     array_free(&settler->waiting);
     array_free(&settler->merged);
-    array_free(&settler->occurrences);
-    array_free(&settler->pairings);
-    buffer_free(&settler->lists);
     free(settler);
 }
 
@@ -90,9 +93,9 @@ void settler_learn(struct settler *settler, struct id_range shapes, struct id_ra
 
 void settler_forget(struct settler *settler)
 {
-    pairing_free(settler->pairing);
+    free_turns(settler);
     catalog_free(&settler->catalog);
-    settler->pairing = pairing_new(&settler->catalog, NULL, 0);
+    init_turns(settler);
 }
 
 int64_t settler_unsettled_chunk(const struct settler *settler, int64_t otherwise)
@@ -100,6 +103,10 @@ int64_t settler_unsettled_chunk(const struct settler *settler, int64_t otherwise
     for (size_t i = 0; i < settler->waiting.count; i++) {
         if (settler->waiting.at[i].chunk < otherwise)
             otherwise = settler->waiting.at[i].chunk;
+    }
+    for (size_t i = 0; i < COUNT_OF(settler->turns); i++) {
+        if (settler->turns[i].first_chunk < otherwise)
+            otherwise = settler->turns[i].first_chunk;
     }
     return otherwise;
 }
@@ -140,65 +147,6 @@ int64_t settler_next_due_ns(const struct settler *settler)
     return settler->next_due_ns;
 }
 
-static void fill_occurrence(union bulk_cell *cells, size_t row, const void *context)
-{
-    const struct occurrence_row *occurrence =
-        &((const struct settler *)context)->occurrences.at[row];
-
-    cells[0].integer = occurrence->request;
-    cells[1].integer = occurrence->number;
-    cells[2].integer = occurrence->start_ns;
-    cells[3].integer = occurrence->duration_ns;
-    cells[4].integer = occurrence->whole;
-}
-
-static void fill_pairing(union bulk_cell *cells, size_t row, const void *context)
-{
-    const struct settler *settler = context;
-    const struct pairing_row *pairing = &settler->pairings.at[row];
-
-    cells[0].integer = pairing->request;
-    cells[1].integer = pairing->base;
-    cells[2].text = buffer_slice(&settler->lists, pairing->intervals);
-    cells[3].text = buffer_slice(&settler->lists, pairing->hops);
-}
-
-static int write_staged(struct settler *settler)
-{
-    static const struct bulk_insert occurrences = {SQL_REPLACE_OCCURRENCES, "iiiii",
-                                                   fill_occurrence, false};
-    static const struct bulk_insert pairings = {SQL_REPLACE_PAIRINGS, "iitt", fill_pairing, false};
-
-    bulk_insert(settler->database, &occurrences, 0, settler->occurrences.count, settler);
-    bulk_insert(settler->database, &pairings, 0, settler->pairings.count, settler);
-    settler->occurrences.count = settler->pairings.count = settler->lists.count = 0;
-    return settler->database->error;
-}
-
-/* One row a request, not one a pair: a row costs as much to insert as an event does. */
-static struct slice list_pairs(struct buffer *lists, const struct pair_list *pairs, int64_t base)
-{
-    size_t start = lists->count;
-
-    for (size_t i = 0; i < pairs->count; i++) {
-        const struct pair *pair = &pairs->at[i];
-        char *at;
-
-        if (!pair->first || !pair->second)
-            continue;
-        at = buffer_room(lists, 2 * INTEGER_MAX_BYTES + 4);
-        *at++ = lists->count == start ? '{' : ',';
-        *at++ = '"';
-        at = text_put_integer(at, pair->first->id - base);
-        *at++ = '"';
-        *at++ = ':';
-        lists->count = (size_t)(text_put_integer(at, pair->second->id - base) - lists->at);
-    }
-    if (lists->count > start)
-        buffer_add_byte(lists, '}');
-    return (struct slice){(uint32_t)start, (uint32_t)(lists->count - start)};
-}
-
 /* Otherwise a request only gains rows, and new rows replace all that were stored for it. */
 static void clear_leftovers(struct settler *settler, const struct request *request,
                             size_t occurrences)
@@ -214,27 +162,17 @@ static void clear_leftovers(struct settler *settler, const struct request *reque
 static int settle(const struct request *request, void *context)
 {
     struct settler *settler = context;
-    const struct occurrence_list *list = pairing_occurrences(settler->pairing, request);
+    struct pair_lot *lot = &settler->own->lot;
+    bool is_whole = !request->is_cut && !request->is_long;
+    size_t occurrences;
 
-    if (request->is_cut || request->is_long)
-        clear_leftovers(settler, request, list->count);
-    for (size_t i = 0; i < list->count; i++)
-        *array_push(&settler->occurrences) = (struct occurrence_row){
-            request->id, (int64_t)i + 1, list->at[i].start_ns,
-            occurrence_until_ns(&list->at[i]) - list->at[i].start_ns,
-            list->at[i].lacks_rows ? -1 : list->at[i].admitted && list->at[i].answered};
-    if (request->event_count) {
-        struct pairing_row row = {.request = request->id, .base = request->events[0].id};
-
-        row.intervals =
-            list_pairs(&settler->lists, pairing_intervals(settler->pairing, request), row.base);
-        row.hops = list_pairs(&settler->lists, pairing_hops(settler->pairing, request), row.base);
-        *array_push(&settler->pairings) = row;
-    }
     settler->visited_rows += (int64_t)(request->event_count + request->span_count);
-    if (settler->occurrences.count < STAGED_MAX && settler->lists.count < STAGED_MAX_BYTES)
+    if (settler->may_hold && is_whole && pair_lot_hold(lot, request))
         return 0;
-    return write_staged(settler);
+    occurrences = pair_lot_pair(lot, request);
+    if (!is_whole)
+        clear_leftovers(settler, request, occurrences);
+    return pair_lot_has_many_rows(lot) ? pair_lot_write(lot, settler->database) : 0;
 }
 
 static int settle_all_of(struct settler *settler, struct request_query query)
@@ -247,7 +185,7 @@ static int settle_all_of(struct settler *settler, struct request_query query)
         catalog_read(&settler->catalog, settler->database, ALL_IDS, ALL_IDS);
     if (!settler->database->error)
         requests_visit(settler->database, &settler->catalog, &query, settle, settler);
-    return write_staged(settler);
+    return pair_lot_write(&settler->own->lot, settler->database);
 }
 
 static int64_t due_ns_of(const struct settler *settler, const struct due_request *request)
@@ -265,7 +203,7 @@ static void settle_ids(struct settler *settler, struct buffer *ids, const struct
     settle_all_of(settler, (struct request_query){.ids = buffer_text(ids), .progress = progress});
 }
 
-int settler_settle_quiet(struct settler *settler, int64_t now_ns, const struct progress *progress)
+static int settle_quiet(struct settler *settler, int64_t now_ns, const struct progress *progress)
 {
     CLEANUP(buffer_free) struct buffer fresh = {0};
     CLEANUP(buffer_free) struct buffer returned = {0};
@@ -280,6 +218,8 @@ int settler_settle_quiet(struct settler *settler, int64_t now_ns, const struct p
         if (due_ns <= now_ns) {
             buffer_add_byte(ids, ids->count ? ',' : '[');
             buffer_add_integer(ids, request.id);
+            if (settler->may_hold && request.chunk < settler->own->first_chunk)
+                settler->own->first_chunk = request.chunk;
             continue;
         }
         settler->waiting.at[kept++] = request;
@@ -294,6 +234,46 @@ int settler_settle_quiet(struct settler *settler, int64_t now_ns, const struct p
             ht_clock_ns(CLOCK_MONOTONIC) + settler->visited_rows * REST_PER_EVENT_NS;
     }
     return settler->database->error;
+}
+
+static void finish_turn(struct settler *settler, struct turn *turn)
+{
+    while (pair_lot_pair_next(&turn->lot))
+        ;
+    pair_lot_write(&turn->lot, settler->database);
+    turn->first_chunk = INT64_MAX;
+}
+
+int settler_settle_quiet(struct settler *settler, int64_t now_ns, const struct progress *progress)
+{
+    finish_turn(settler, settler->lent);
+    finish_turn(settler, settler->own);
+    return settle_quiet(settler, now_ns, progress);
+}
+
+void settler_take_turns(struct settler *settler)
+{
+    struct turn *filled = settler->own;
+
+    settler->own = settler->lent;
+    settler->lent = filled;
+}
+
+/* A request in the lent lot is not due here, or its older rows would replace these: it must have
+ * changed in this very job, at `now_ns`. */
+int settler_hold_quiet(struct settler *settler, int64_t now_ns)
+{
+    finish_turn(settler, settler->own);
+    settler->may_hold = true;
+    settle_quiet(settler, now_ns, NULL);
+    settler->may_hold = false;
+    return settler->database->error;
+}
+
+void settler_help(struct settler *settler, struct job *job)
+{
+    while (!job_has_ended(job) && pair_lot_pair_next(&settler->lent->lot))
+        ;
 }
 
 int settler_settle_now(struct settler *settler, const struct order *requests)

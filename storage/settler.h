@@ -33,6 +33,13 @@ int64_t settler_next_due_ns(const struct settler *settler);
 /* Settles the touched requests that are quiet by now; with INT64_MAX, all of them. */
 int settler_settle_quiet(struct settler *settler, int64_t now_ns, const struct progress *progress);
 
+/* The same for the database's job, which leaves the pairing to any time that its owner has to
+ * spare. The owner takes turns before each job, and may help while it runs. The rows lag two jobs
+ * behind, so settler_settle_quiet must come before any other settling or forgetting. */
+int settler_hold_quiet(struct settler *settler, int64_t now_ns);
+void settler_take_turns(struct settler *settler);
+void settler_help(struct settler *settler, struct job *job);
+
 /* Settles the requests that are the keys of a sorted order. */
 int settler_settle_now(struct settler *settler, const struct order *requests);
 

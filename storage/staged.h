@@ -50,6 +50,7 @@ struct staged_rows {
     struct order events_by_request;
     struct order members; /* request, and position in `spans` */
     struct buffer texts;
+    bool has_event_metadata;
 };
 
 /* Rows that are sorted and ready to insert, with the row of _chunk that they go into. */

@@ -7,51 +7,62 @@
 #define LOG_LIMIT_MIN_BYTES (INT64_C(2) << 20)
 #define LOG_LIMIT_MAX_BYTES (INT64_C(256) << 20)
 
-static void read_highest_ids(struct writer *writer)
+/* The database's job gives no chunk, since its owner has staged more in it. */
+static void begin(struct writer *writer, struct chunk *chunk)
 {
-    sqlite3_stmt *row = database_query(writer->database, SQL_HIGHEST_IDS, NO_PARAMETERS);
+    sqlite3_stmt *row;
 
+    database_run(writer->database, SQL_BEGIN_WRITING, NO_PARAMETERS);
+    row = database_query(writer->database, SQL_HIGHEST_IDS, NO_PARAMETERS);
     while (database_step(writer->database, row)) {
         writer->inserter.last_event = column_integer(row, 0);
         writer->inserter.last_span = column_integer(row, 1);
         writer->inserter.last_gauge = column_integer(row, 2);
-        writer->chunk.last_request = column_integer(row, 3);
-        writer->chunk.id = column_integer(row, 4) + !writer->chunk.row_count;
         writer->inserter.has_early_ends = column_integer(row, 5);
+        if (chunk) {
+            chunk->last_request = column_integer(row, 3);
+            chunk->id = column_integer(row, 4) + !chunk->row_count;
+        }
     }
 }
 
 struct database *writer_transaction(struct writer *writer)
 {
-    writer->chunk.is_awaited |= writer->mode == WRITER_LIVE && writer->database->job.is_running;
+    if (writer->mode == WRITER_LIVE && writer->database->job.is_running) {
+        chunk_hurry(&writer->chunk);
+        settler_help(writer->settler, &writer->database->job);
+    }
     database_wait(writer->database);
     if (!writer->in_transaction) {
         writer->in_transaction = true;
-        database_run(writer->database, SQL_BEGIN_WRITING, NO_PARAMETERS);
-        read_highest_ids(writer);
+        begin(writer, &writer->chunk);
     }
     return writer->database;
 }
 
-/* As the database's job, it may use only the sealed rows, the inserter and the settler. */
+/* Returns when the requests were touched. */
+static int64_t insert_sealed(struct writer *writer)
+{
+    int64_t now_ns;
+
+    inserter_run(&writer->inserter, &writer->chunk.sealed);
+    now_ns = ht_clock_ns(CLOCK_MONOTONIC);
+    if (writer->mode == WRITER_LIVE)
+        settler_touch(writer->settler, &writer->inserter.touched, writer->chunk.sealed.chunk,
+                      now_ns);
+    return now_ns;
+}
+
+/* As the database's job, it may use only what is sealed, the inserter and the settler. */
 static int store_sealed(void *context)
 {
     struct writer *writer = context;
 
-    inserter_run(&writer->inserter, &writer->chunk.sealed);
-    if (writer->mode == WRITER_LIVE) {
-        int64_t now_ns = ht_clock_ns(CLOCK_MONOTONIC);
-
-        settler_touch(writer->settler, &writer->inserter.touched, writer->chunk.sealed.chunk,
-                      now_ns);
-        settler_settle_quiet(writer->settler, now_ns, NULL);
-    }
-    return writer->database->error;
+    return settler_hold_quiet(writer->settler, insert_sealed(writer));
 }
 
 static void seal(struct writer *writer)
 {
-    chunk_note_uses(&writer->chunk);
     if (request_ids_resolve(&writer->requests, &writer->chunk)) {
         for (size_t i = 0; i < writer->tallied.count; i++) {
             struct tally *tally = &writer->tallies.at[writer->tallied.at[i]];
@@ -66,10 +77,10 @@ static void seal(struct writer *writer)
 
 void writer_flush(struct writer *writer)
 {
-    chunk_sort(&writer->chunk);
+    chunk_prepare(&writer->chunk);
     writer_transaction(writer);
     seal(writer);
-    store_sealed(writer);
+    settler_settle_quiet(writer->settler, insert_sealed(writer), NULL);
     request_ids_remember(&writer->requests, &writer->chunk);
 }
 
@@ -79,16 +90,24 @@ static int seal_for_job(void *context)
 
     seal(writer);
     request_ids_make_room(&writer->requests, &writer->chunk);
+    settler_take_turns(writer->settler);
     return writer->database->error;
+}
+
+static void start_job(struct writer *writer, int (*prepare)(void *), int (*run)(void *))
+{
+    chunk_prepare(&writer->chunk);
+    if (writer->mode == WRITER_LIVE)
+        chunk_pace(&writer->chunk);
+    settler_help(writer->settler, &writer->database->job);
+    job_follow(&writer->database->job, prepare, run, writer);
+    journal_hasten(&writer->journal);
+    request_ids_remember(&writer->requests, &writer->chunk);
 }
 
 void writer_start_flush(struct writer *writer)
 {
-    chunk_sort(&writer->chunk);
-    writer->chunk.is_awaited = false;
-    job_follow(&writer->database->job, seal_for_job, store_sealed, writer);
-    journal_hasten(&writer->journal);
-    request_ids_remember(&writer->requests, &writer->chunk);
+    start_job(writer, seal_for_job, store_sealed);
 }
 
 static int commit(struct writer *writer)
@@ -157,6 +176,7 @@ struct database *writer_release(struct writer *writer)
     array_free(&writer->recordings);
     array_free(&writer->tallies);
     array_free(&writer->tallied);
+    array_free(&writer->sealed_tallies);
     request_ids_free(&writer->requests);
     dictionary_free(&writer->threads);
     free(writer);
@@ -238,16 +258,62 @@ struct commit_outcome writer_outcome(const struct writer *writer)
     return writer->outcome;
 }
 
+static void seal_position(struct writer *writer)
+{
+    writer->sealed_position = (struct writer_position){
+        writer->committing->id, writer->committing->loaded, writer->chunk.id};
+}
+
+static void save_sealed_position(struct writer *writer)
+{
+    const struct writer_position *position = &writer->sealed_position;
+
+    database_run(writer->database, SQL_SAVE_POSITION,
+                 PARAMETERS(INTEGER(position->recording), INTEGER(position->loaded.segment),
+                            INTEGER(position->loaded.offset),
+                            INTEGER(settler_unsettled_chunk(writer->settler, position->chunk))));
+}
+
 int writer_commit(struct writer *writer, const struct recording *recording)
 {
     writer_flush(writer);
     writer_book_tallies(writer);
     expire(writer);
-    database_run(writer->database, SQL_SAVE_POSITION,
-                 PARAMETERS(INTEGER(recording->id), INTEGER(recording->loaded.segment),
-                            INTEGER(recording->loaded.offset),
-                            INTEGER(settler_unsettled_chunk(writer->settler, writer->chunk.id))));
+    writer->committing = recording;
+    seal_position(writer);
+    save_sealed_position(writer);
     return commit(writer);
+}
+
+static int seal_for_commit(void *context)
+{
+    int error = seal_for_job(context);
+
+    writer_seal_tallies(context);
+    seal_position(context);
+    return error;
+}
+
+/* Any statement of the owner's waits for all of this, and so falls into the next transaction. */
+static int commit_sealed(void *context)
+{
+    struct writer *writer = context;
+
+    store_sealed(writer);
+    writer_book_sealed_tallies(writer);
+    save_sealed_position(writer);
+    database_run(writer->database, SQL_COMMIT, NO_PARAMETERS);
+    begin(writer, NULL);
+    return writer->database->error;
+}
+
+int writer_start_commit(struct writer *writer, const struct recording *recording)
+{
+    if (!writer->in_transaction)
+        writer_transaction(writer);
+    writer->committing = recording;
+    start_job(writer, seal_for_commit, commit_sealed);
+    return database_known_error(writer->database);
 }
 
 int64_t writer_next_due_ns(const struct writer *writer)

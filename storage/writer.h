@@ -93,6 +93,10 @@ void writer_set_clock(struct writer *writer, int64_t clock_ns);
  * spool that they came from. */
 int writer_commit(struct writer *writer, const struct recording *recording);
 
+/* Commits on another thread while more is added, and expires nothing. That thread sets the
+ * journal's figures, so read them only after the next writer_commit. */
+int writer_start_commit(struct writer *writer, const struct recording *recording);
+
 struct commit_outcome {
     bool has_swept;   /* the ids of shapes, and of processes that have ended, are void */
     bool is_expiring; /* there is more to expire */

@@ -134,6 +134,7 @@ static int stage(struct writer *writer, struct entry *entry, struct tally *tally
     order_add(&chunk->staged.events_by_request, request, (int64_t)chunk->staged.events.count);
     *array_push(&chunk->staged.events) = (struct staged_event){
         {entry->time_ns, shape.chunk_id, shape.id, thread_id(writer, entry)}, metadata};
+    chunk->staged.has_event_metadata |= !shape.has_metadata;
     if (entry->request.bytes)
         tally->marks |= writer->shapes.marks.at[shape.id];
     return 0;
@@ -149,8 +150,8 @@ int writer_add(struct writer *writer, struct entry *entry)
         error = stage(writer, entry, tally);
     if (error)
         return error;
-    if (!tally->listed) {
-        tally->listed = true;
+    if (!tally->process) {
+        tally->process = entry->process;
         tally->earliest_ns = tally->latest_ns = entry->time_ns;
         *array_push(&writer->tallied) = entry->process;
     }

@@ -160,27 +160,42 @@ void writer_forget_cut_line(struct writer *writer, int64_t source)
     database_run(writer->database, SQL_UNCOUNT_CUT_LINE, PARAMETERS(INTEGER(source)));
 }
 
-void writer_book_tallies(struct writer *writer)
+void writer_seal_tallies(struct writer *writer)
 {
-    struct database *database = writer_transaction(writer);
-
     for (size_t i = 0; i < writer->tallied.count; i++) {
         struct tally *tally = &writer->tallies.at[writer->tallied.at[i]];
 
-        database_run(database, SQL_TALLY_PROCESS,
-                     PARAMETERS(INTEGER(writer->tallied.at[i]), INTEGER(tally->counts[ENTRY_EVENT]),
+        *array_push(&writer->sealed_tallies) = *tally;
+        *tally = (struct tally){.run = tally->run};
+    }
+    writer->tallied.count = 0;
+}
+
+void writer_book_sealed_tallies(struct writer *writer)
+{
+    for (size_t i = 0; i < writer->sealed_tallies.count; i++) {
+        const struct tally *tally = &writer->sealed_tallies.at[i];
+
+        database_run(writer->database, SQL_TALLY_PROCESS,
+                     PARAMETERS(INTEGER(tally->process), INTEGER(tally->counts[ENTRY_EVENT]),
                                 INTEGER(tally->counts[ENTRY_SPAN]),
                                 INTEGER(tally->counts[ENTRY_GAUGE]), INTEGER(tally->earliest_ns),
                                 INTEGER(tally->latest_ns)));
         if (tally->last.shape)
-            database_run(database, SQL_NOTE_LAST_ENTRY,
-                         PARAMETERS(INTEGER(writer->tallied.at[i]), INTEGER(tally->last.time_ns),
+            database_run(writer->database, SQL_NOTE_LAST_ENTRY,
+                         PARAMETERS(INTEGER(tally->process), INTEGER(tally->last.time_ns),
                                     INTEGER(tally->last.shape), INTEGER(tally->last.request)));
         if (tally->marks)
-            database_run(database, SQL_FLAG_RUN,
+            database_run(writer->database, SQL_FLAG_RUN,
                          PARAMETERS(INTEGER(tally->run), INTEGER(tally->marks & SHAPE_IS_ADMISSION),
                                     INTEGER(tally->marks & SHAPE_IS_RESPONSE)));
-        *tally = (struct tally){.run = tally->run};
     }
-    writer->tallied.count = 0;
+    writer->sealed_tallies.count = 0;
+}
+
+void writer_book_tallies(struct writer *writer)
+{
+    writer_transaction(writer);
+    writer_seal_tallies(writer);
+    writer_book_sealed_tallies(writer);
 }

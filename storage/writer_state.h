@@ -22,8 +22,8 @@ struct tally {
         int64_t time_ns;
         int64_t request;
         uint32_t shape;
-    } last; /* its newest entry, other than a span's end */
-    bool listed;
+    } last;           /* its newest entry, other than a span's end */
+    uint32_t process; /* 0 until it is listed */
 };
 
 struct writer {
@@ -45,6 +45,13 @@ struct writer {
     ARRAY(int64_t) recordings;
     ARRAY(struct tally) tallies; /* by process id */
     ARRAY(uint32_t) tallied;
+    ARRAY(struct tally) sealed_tallies;
+    const struct recording *committing; /* only until its position is sealed */
+    struct writer_position {
+        int64_t recording;
+        struct spool_position loaded;
+        int64_t chunk;
+    } sealed_position;
     struct request_ids requests;
     struct dictionary threads;
     int64_t highest_span;
@@ -66,5 +73,9 @@ void writer_start_flush(struct writer *writer);
 
 /* Adds the tallies to their processes. */
 void writer_book_tallies(struct writer *writer);
+
+/* The same in two steps, of which the database's job may take the second. */
+void writer_seal_tallies(struct writer *writer);
+void writer_book_sealed_tallies(struct writer *writer);
 
 void writer_forget_threads(struct writer *writer);
