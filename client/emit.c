@@ -229,16 +229,20 @@ enum texts {
     WITH_TEXTS
 };
 
-HT_INLINE bool put_short_attrs(unsigned char **at, const hoptrace_attr *attr, size_t count,
+/* Takes at least one. Unrolled, the loop needs no register for its place or its end. */
+HT_INLINE bool put_short_attrs(unsigned char **at, const hoptrace_attr *attrs, size_t count,
                                enum texts texts)
 {
-    const hoptrace_attr *end = attr + count;
-
-    do {
-        if (UNLIKELY(!put_unless_text(at, attr)) &&
-            (texts == NO_TEXTS || !put_short_text(at, attr)))
+    if (UNLIKELY(count > SHORT_ATTRS))
+        return false;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < SHORT_ATTRS; i++) {
+        if (UNLIKELY(!put_unless_text(at, &attrs[i])) &&
+            (texts == NO_TEXTS || !put_short_text(at, &attrs[i])))
             return false;
-    } while (++attr != end);
+        if (count == i + 1)
+            break;
+    }
     return true;
 }
 
@@ -275,8 +279,7 @@ HT_INLINE bool try_short(const struct hoptrace_record *record, enum texts texts,
 {
     bool is_done;
 
-    if (!HT_HAS_TSC || UNLIKELY(record->n_attrs > SHORT_ATTRS) ||
-        UNLIKELY(record->msgpack_bytes > SHORT_MSGPACK_BYTES) || !enter())
+    if (!HT_HAS_TSC || UNLIKELY(record->msgpack_bytes > SHORT_MSGPACK_BYTES) || !enter())
         return false;
     is_done = put_short(record, texts, ended_id, span);
     leave();

@@ -58,9 +58,10 @@ __attribute__((cold)) static void end_with_hash(unsigned char *kept, size_t byte
 }
 
 /* It needs the room of an 8-byte value. One store of a constant then gives the type and length. */
-HT_INLINE unsigned char *put_fixed(unsigned char *at, enum ht_detail_type type, uint16_t key,
-                                   const void *value, size_t bytes)
+HT_INLINE unsigned char *put_fixed(unsigned char *at, enum ht_detail_type type,
+                                   const hoptrace_attr *attr, const void *value, size_t bytes)
 {
+    uint16_t key = (uint16_t)attr->key;
     uint64_t filled = 0;
 
     memcpy(&filled, &(struct ht_detail){(uint8_t)type, 0, (uint16_t)bytes},
@@ -73,16 +74,14 @@ HT_INLINE unsigned char *put_fixed(unsigned char *at, enum ht_detail_type type, 
 
 HT_INLINE bool put_unless_text(unsigned char **at, const hoptrace_attr *attr)
 {
-    uint16_t key = (uint16_t)attr->key;
-
     if (attr->type == HOPTRACE_ATTR_INT)
-        *at = put_fixed(*at, HT_DETAIL_INT, key, &attr->value, 8);
+        *at = put_fixed(*at, HT_DETAIL_INT, attr, &attr->value, 8);
     else if (LIKELY(attr->type == HOPTRACE_ATTR_SYMBOL))
-        *at = put_fixed(*at, HT_DETAIL_SYMBOL, key, &(uint16_t){(uint16_t)attr->value.symbol}, 2);
+        *at = put_fixed(*at, HT_DETAIL_SYMBOL, attr, &(uint16_t){(uint16_t)attr->value.symbol}, 2);
     else if (attr->type == HOPTRACE_ATTR_DOUBLE)
-        *at = put_fixed(*at, HT_DETAIL_DOUBLE, key, &attr->value, 8);
+        *at = put_fixed(*at, HT_DETAIL_DOUBLE, attr, &attr->value, 8);
     else if (!is_text(attr))
-        *at = put_fixed(*at, HT_DETAIL_SYMBOL, key, &(uint16_t){0}, 2); /* null */
+        *at = put_fixed(*at, HT_DETAIL_SYMBOL, attr, &(uint16_t){0}, 2); /* null */
     else
         return false;
     return true;

@@ -10,9 +10,9 @@
  * either end of the text; in assembly, sanitizers do not object. */
 HT_INLINE unsigned ht_nuls_in(const char *block)
 {
-    __m128i is_nul = _mm_setzero_si128();
+    __m128i is_nul;
 
-    __asm__("pcmpeqb %1, %0" : "+x"(is_nul) : "m"(*(const __m128i *)block));
+    __asm__("pxor %0, %0; pcmpeqb %1, %0" : "=x"(is_nul) : "m"(*(const __m128i *)block));
     return (unsigned)_mm_movemask_epi8(is_nul);
 }
 

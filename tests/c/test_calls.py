@@ -66,6 +66,16 @@ def test_texts_of_every_length_and_place_are_whole():
         assert [(request, json.loads(metadata)) for request, metadata in found] == expected
 
 
+def test_attributes_of_every_count_and_type_are_whole():
+    record(WORKER, "every_count")
+    found = rows("SELECT metadata FROM events ORDER BY timestamp_ns")
+    assert [json.loads(metadata) for (metadata,) in found] == [
+        {str(key): (key, key + 0.5, str(key))[(key + turn) % 3] for key in range(count)}
+        for count in range(11)
+        for turn in range(3)
+    ]
+
+
 def test_bad_calls_are_counted_and_bad_bytes_are_spelled_out():
     messages = record(WORKER, "bad_calls").stderr
     assert rows("SELECT event_name, request_id FROM events") == [("not \\xff utf-8", "\\xfe")]

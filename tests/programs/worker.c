@@ -122,6 +122,26 @@ static void every_length(void)
     }
 }
 
+/* Each type in each place, of more attributes than a short record has. */
+static void every_count(void)
+{
+    for (size_t count = 0; count <= 10; count++) {
+        for (size_t turn = 0; turn < 3; turn++) {
+            hoptrace_attr attrs[10];
+
+            for (size_t i = 0; i < 10; i++) {
+                hoptrace_name key = N((char[]){(char)('0' + i), 0});
+                const hoptrace_attr types[] = {hoptrace_int(key, (int64_t)i),
+                                               hoptrace_double(key, (double)i + 0.5),
+                                               hoptrace_symbol(key, key)};
+
+                attrs[i] = types[(i + turn) % 3];
+            }
+            hoptrace_mark(tick, "r", attrs, count);
+        }
+    }
+}
+
 static void oversized(void)
 {
     static char text[200000];
@@ -402,6 +422,7 @@ int main(int argc, char **argv)
         SCENARIO(every_call),
         SCENARIO(bad_calls),
         SCENARIO(every_length),
+        SCENARIO(every_count),
         SCENARIO(oversized),
         SCENARIO(threads),
         SCENARIO(obey),
