@@ -229,7 +229,7 @@ enum texts {
     WITH_TEXTS
 };
 
-/* Takes at least one. Unrolled, the loop needs no register for its place or its end. */
+/* `count` is not 0. Unrolled, the loop needs no register for its place or its end. */
 HT_INLINE bool put_short_attrs(unsigned char **at, const hoptrace_attr *attrs, size_t count,
                                enum texts texts)
 {

@@ -48,6 +48,7 @@ struct loader {
     bool is_caught_up;
     bool has_warned_of_disk;
     bool has_news;
+    bool has_failed_sync; /* as the last writer's journal had it */
     const struct progress *progress;
 };
 
@@ -67,6 +68,8 @@ static void drop_writer(struct loader *loader)
 {
     close_segment(loader);
     decoder_free(loader->decoder);
+    if (loader->writer)
+        loader->has_failed_sync = writer_journal(loader->writer)->has_failed_sync;
     writer_close(loader->writer);
     loader->decoder = NULL;
     loader->writer = NULL;
@@ -82,8 +85,10 @@ static int take_up(struct loader *loader)
         return 0;
     if (!loader->writer) {
         error = writer_open(&loader->writer, loader->options.trace_path, WRITER_LIVE);
-        if (!error)
-            error = writer_find_recording(loader->writer, &loader->recording);
+        if (error)
+            return error;
+        writer_journal(loader->writer)->has_failed_sync = loader->has_failed_sync;
+        error = writer_find_recording(loader->writer, &loader->recording);
     }
     if (!error)
         error = writer_go_live(loader->writer, &loader->recording, loader->options.retention,
@@ -283,7 +288,8 @@ static int commit_midway_if_due(struct loader *loader)
     return writer_start_commit(loader->writer, &loader->recording);
 }
 
-/* As of the last full commit; one that is under way aside has the journal's figures to itself. */
+/* A commit aside never fills it, and has the journal's figures to itself until the next full one.
+ */
 static bool is_log_full(const struct loader *loader)
 {
     return !loader->cadence.aside_bytes && journal_is_full(writer_journal(loader->writer));

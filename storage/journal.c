@@ -10,6 +10,7 @@
 #include "storage/sql.h"
 
 #define CHECKPOINT_BYTES (INT64_C(32) << 20)
+#define CACHE_BYTES (INT64_C(6) << 20) /* as SQL_ENTER_WAL sets it */
 #define EMPTY_PATIENCE_NS HT_SECOND
 #define END_PATIENCE_NS (500 * HT_MS)
 #define INSIST_PATIENCE_NS (100 * HT_MS)
@@ -21,6 +22,25 @@ static void end_helper(struct journal *journal)
     journal->helper = NULL;
 }
 
+static int run_checkpoint(struct journal *journal, int mode, int *pages, int *moved)
+{
+    sqlite3 *connection = journal->database->connection;
+    int result = sqlite3_wal_checkpoint_v2(connection, NULL, mode, pages, moved);
+
+    journal->has_failed_sync |=
+        result && sqlite3_extended_errcode(connection) == SQLITE_IOERR_FSYNC;
+    return result;
+}
+
+/* Through SQLite's own descriptor, which outlasts a rename and keeps the process's locks. */
+static bool sync_file(struct database *database, int which)
+{
+    sqlite3_file *file = NULL;
+
+    sqlite3_file_control(database->connection, "main", which, &file);
+    return !file || !file->pMethods || file->pMethods->xSync(file, SQLITE_SYNC_NORMAL) == SQLITE_OK;
+}
+
 bool journal_checkpoint(struct journal *journal)
 {
     int pages;
@@ -28,11 +48,9 @@ bool journal_checkpoint(struct journal *journal)
 
     end_helper(journal);
     journal->has_new_pages = false;
-    if (sqlite3_wal_checkpoint_v2(journal->database->connection, NULL, SQLITE_CHECKPOINT_PASSIVE,
-                                  &pages, &moved) ||
-        moved != pages)
+    if (run_checkpoint(journal, SQLITE_CHECKPOINT_PASSIVE, &pages, &moved) || moved != pages)
         return false;
-    journal->owes_checkpoint = false;
+    journal->owes_checkpoint = journal->has_failed_sync = false;
     return true;
 }
 
@@ -57,10 +75,14 @@ bool journal_wants_checkpoint(const struct journal *journal)
             (journal->log_bytes >= CHECKPOINT_BYTES || is_half_full(journal)));
 }
 
-/* Whatever this fails to move is left for journal_checkpoint. */
+/* Whatever this fails to move or sync is left for journal_checkpoint. SQLite itself syncs the main
+ * file only if nothing has been committed meanwhile. */
 static int checkpoint_aside(void *helper)
 {
-    return database_script(helper, SQL_CHECKPOINT);
+    int error = database_script(helper, SQL_CHECKPOINT);
+
+    sync_file(helper, SQLITE_FCNTL_FILE_POINTER);
+    return error;
 }
 
 /* Before 3.51.3, SQLite can lose pages if a writer restarts the log just as another connection
@@ -91,24 +113,33 @@ void journal_hasten(const struct journal *journal)
     close(fd);
 }
 
-/* Through SQLite's own descriptor, which outlasts a rename. */
-static bool sync_log(const struct journal *journal)
-{
-    sqlite3_file *log = NULL;
-
-    sqlite3_file_control(journal->database->connection, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
-    return !log || !log->pMethods || log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) == SQLITE_OK;
-}
-
 /* SQLite syncs the log only in a checkpoint that has something to move. Linux reports a failed sync
- * once, so a second try would prove nothing. */
+ * once, so after one, only moving all of the log will do. */
 int journal_make_durable(struct journal *journal)
 {
     if (journal_checkpoint(journal) ||
-        (sqlite3_extended_errcode(journal->database->connection) != SQLITE_IOERR_FSYNC &&
-         sync_log(journal)))
+        (!journal->has_failed_sync && sync_file(journal->database, SQLITE_FCNTL_JOURNAL_POINTER)))
         return 0;
+    journal->has_failed_sync = true;
     return fail(EIO, "%s: cannot sync it to the disk", journal->database->path);
+}
+
+/* Since the last commit. */
+static int64_t spilled_bytes(sqlite3 *connection, bool resets)
+{
+    int pages = 0;
+
+    sqlite3_db_status(connection, SQLITE_DBSTATUS_CACHE_SPILL, &pages, &(int){0}, resets);
+    return (int64_t)pages * DATABASE_PAGE_BYTES;
+}
+
+/* A transaction has one frame for a page however often it changes, and each commit adds another. */
+bool journal_affords_commit(const struct journal *journal)
+{
+    int64_t spilled = spilled_bytes(journal->database->connection, false);
+
+    return spilled <= CACHE_BYTES &&
+           journal->log_bytes + spilled + CACHE_BYTES <= journal->limit_bytes / 2;
 }
 
 /* Only this hook learns the log's length. It also stops SQLite's own checkpoints. */
@@ -116,7 +147,8 @@ static int after_commit(void *context, sqlite3 *connection, const char *name, in
 {
     struct journal *journal = context;
 
-    (void)connection, (void)name;
+    (void)name;
+    spilled_bytes(connection, true);
     journal->log_bytes = (int64_t)pages * DATABASE_PAGE_BYTES;
     journal->has_new_pages = true;
     return SQLITE_OK;
@@ -148,8 +180,7 @@ int journal_empty(struct journal *journal)
     end_helper(journal);
     /* Waiting inside SQLite would keep to one reader's mark, which later readers take over. */
     sqlite3_busy_timeout(database->connection, 0);
-    while ((result = sqlite3_wal_checkpoint_v2(database->connection, NULL,
-                                               SQLITE_CHECKPOINT_RESTART, NULL, NULL)) &&
+    while ((result = run_checkpoint(journal, SQLITE_CHECKPOINT_RESTART, NULL, NULL)) &&
            ht_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
         ht_clock_sleep(result == SQLITE_BUSY ? RETRY_NS : EMPTY_PATIENCE_NS);
     sqlite3_busy_timeout(database->connection, DATABASE_BUSY_TIMEOUT_MS);

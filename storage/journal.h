@@ -11,6 +11,7 @@ struct journal {
     int64_t log_bytes;       /* after the last commit */
     bool has_new_pages;      /* since the last journal_checkpoint */
     bool owes_checkpoint;    /* until one moves all of the log */
+    bool has_failed_sync;    /* likewise; whoever opens the trace anew carries it over */
     struct database *helper; /* whose job is a checkpoint, until journal_checkpoint completes it */
 };
 
@@ -42,6 +43,10 @@ static inline bool journal_awaits_checkpoint(struct journal *journal)
 /* Starts writing the log to disk, so that the next checkpoint waits less. It does not use the
  * connection, which may be busy. */
 void journal_hasten(const struct journal *journal);
+
+/* Whether to take a commit that could be put off: not if the transaction has changed pages all over
+ * the trace, or would fill half of the log. */
+bool journal_affords_commit(const struct journal *journal);
 
 /* The log is reused only once no reader needs it, so one that never finishes makes it grow. */
 static inline bool journal_is_full(const struct journal *journal)

@@ -259,8 +259,9 @@ void settler_take_turns(struct settler *settler)
     settler->lent = filled;
 }
 
-/* A request in the lent lot is not due here, or its older rows would replace these: it must have
- * changed in this very job, at `now_ns`. */
+/* Settling a request of the lent lot here would let that lot's older rows replace the new ones.
+ * None is due: it waits again only if this job has touched it, and then for QUIET_NS from `now_ns`.
+ */
 int settler_hold_quiet(struct settler *settler, int64_t now_ns)
 {
     finish_turn(settler, settler->own);

@@ -7,7 +7,7 @@
 #define LOG_LIMIT_MIN_BYTES (INT64_C(2) << 20)
 #define LOG_LIMIT_MAX_BYTES (INT64_C(256) << 20)
 
-/* The database's job gives no chunk, since its owner has staged more in it. */
+/* The database's job passes NULL for the chunk, in which its owner is staging rows. */
 static void begin(struct writer *writer, struct chunk *chunk)
 {
     sqlite3_stmt *row;
@@ -279,6 +279,7 @@ int writer_commit(struct writer *writer, const struct recording *recording)
     writer_flush(writer);
     writer_book_tallies(writer);
     expire(writer);
+    atomic_store(&writer->puts_off_commit, false);
     writer->committing = recording;
     seal_position(writer);
     save_sealed_position(writer);
@@ -301,14 +302,20 @@ static int commit_sealed(void *context)
 
     store_sealed(writer);
     writer_book_sealed_tallies(writer);
-    save_sealed_position(writer);
-    database_run(writer->database, SQL_COMMIT, NO_PARAMETERS);
-    begin(writer, NULL);
+    if (journal_affords_commit(&writer->journal)) {
+        save_sealed_position(writer);
+        database_run(writer->database, SQL_COMMIT, NO_PARAMETERS);
+        begin(writer, NULL);
+    } else {
+        atomic_store(&writer->puts_off_commit, true);
+    }
     return writer->database->error;
 }
 
 int writer_start_commit(struct writer *writer, const struct recording *recording)
 {
+    if (atomic_load(&writer->puts_off_commit))
+        return 0;
     if (!writer->in_transaction)
         writer_transaction(writer);
     writer->committing = recording;

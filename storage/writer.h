@@ -93,8 +93,9 @@ void writer_set_clock(struct writer *writer, int64_t clock_ns);
  * spool that they came from. */
 int writer_commit(struct writer *writer, const struct recording *recording);
 
-/* Commits on another thread while more is added, and expires nothing. That thread sets the
- * journal's figures, so read them only after the next writer_commit. */
+/* Commits on another thread while more is added, unless that would cost the log too much, and
+ * expires nothing. That thread sets the journal's figures, so read them only after the next
+ * writer_commit. */
 int writer_start_commit(struct writer *writer, const struct recording *recording);
 
 struct commit_outcome {

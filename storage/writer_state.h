@@ -1,6 +1,8 @@
 /* What the three parts of the writer share: its transactions, its origins and its entries. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "storage/chunk.h"
 #include "storage/expiry.h"
 #include "storage/holdings.h"
@@ -30,6 +32,7 @@ struct writer {
     struct database *database;
     enum writer_mode mode;
     bool in_transaction;
+    _Atomic bool puts_off_commit; /* the job has, so cut no lot short to ask it again */
     struct commit_outcome outcome;
     struct shapes shapes;
     struct chunk chunk;

@@ -6,7 +6,7 @@ import sqlite3
 import sys
 
 import pytest
-from product import START_NS, cli, rows, value, write_script
+from product import HOPTRACE, START_NS, cli, losses, rows, value, write_script
 
 REQUESTS = 40_000
 STEPS = 8
@@ -25,6 +25,8 @@ for number in range({REQUESTS}):
     hoptrace.add_span("whole", {START_NS}, 1000 + number, request_id=number)
     if number in returning:
         step(returning[number], 500)
+    if number % 1000 == 0:
+        hoptrace.gauge("cut", 1, metadata={{"long": "x" * 70_000}})
 """
 
 REFUSE = f"""
@@ -34,13 +36,14 @@ BEGIN SELECT RAISE(FAIL, 'planted'); END
 
 
 def assert_books_balance():
-    counts = "(SELECT count(*) FROM _event) + (SELECT count(*) FROM _span)"
+    counts = " + ".join(f"(SELECT count(*) FROM _{kind})" for kind in ("event", "span", "gauge"))
     assert value(f"SELECT sum(stored) - ({counts}) FROM processes") == 0
 
 
 def assert_all_is_stored_and_paired():
     assert_books_balance()
     assert value("SELECT count(*) FROM _event") == EVENTS
+    assert losses() == {"cut": REQUESTS // 1000}
     lengths = rows("SELECT duration_ns - request_id, count(*) FROM requests GROUP BY 1")
     assert lengths == [(1000, REQUESTS)]
     paired = "SELECT request_id + 0, sum(duration_ns) FROM intervals GROUP BY request_id ORDER BY 1"
@@ -74,5 +77,19 @@ def test_a_failure_amid_a_backlog_keeps_what_came_before_and_leaves_nothing_unpa
     assert 0.6 < value("SELECT count(*) FROM _event") / EVENTS <= 0.9
 
     other.execute("DROP TRIGGER refuse")
+    cli("recover", "trace.db")
+    assert_all_is_stored_and_paired()
+
+
+def test_kills_amid_a_backlog_store_and_pair_everything_once(other, start):
+    stored = 0
+    while stored < EVENTS / 2:
+        recovery = start(HOPTRACE, "recover", "trace.db")
+        enough = stored + EVENTS / 6
+        while (stored := value("SELECT count(*) FROM _event")) < enough:
+            assert recovery.poll() in (None, 0)
+        recovery.kill()
+        recovery.wait()
+        assert_books_balance()
     cli("recover", "trace.db")
     assert_all_is_stored_and_paired()

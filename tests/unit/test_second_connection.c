@@ -180,22 +180,24 @@ TEST(a_checkpoint_that_a_reader_held_back_is_made_up_for)
     database_close(database);
 }
 
-static off_t synced_log_bytes;
+static off_t synced_log_bytes, synced_trace_bytes;
 static bool next_sync_fails;
 
 /* Takes the place of the C library's, for SQLite too. */
 int fdatasync(int fildes)
 {
     struct stat synced;
-    struct stat log;
+    struct stat file;
 
     if (next_sync_fails) {
         next_sync_fails = false;
         errno = EIO;
         return -1;
     }
-    if (!fstat(fildes, &synced) && !stat("trace.db-wal", &log) && synced.st_ino == log.st_ino)
-        synced_log_bytes = log.st_size;
+    if (!fstat(fildes, &synced) && !stat("trace.db-wal", &file) && synced.st_ino == file.st_ino)
+        synced_log_bytes = file.st_size;
+    if (!fstat(fildes, &synced) && !stat("trace.db", &file) && synced.st_ino == file.st_ino)
+        synced_trace_bytes = file.st_size;
     return (int)syscall(SYS_fdatasync, fildes);
 }
 
@@ -232,6 +234,68 @@ TEST(a_sync_that_fails_once_is_reported_with_or_without_a_reader)
     database_close(database);
 }
 
+TEST(a_failed_sync_of_any_checkpoint_stands_until_all_of_the_log_has_moved)
+{
+    struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
+    struct database *reader;
+    struct journal journal;
+
+    journal_begin(&journal, database);
+    add_megabytes(database, 1);
+    reader = opened("trace.db", DATABASE_WRITE, "BEGIN; SELECT count(*) FROM ballast");
+    add_megabytes(database, 1);
+    next_sync_fails = true;
+    assert_false(journal_checkpoint(&journal));
+    assert_false(next_sync_fails);
+    assert_int_equal(journal_make_durable(&journal), -EIO);
+    assert_int_equal(journal_make_durable(&journal), -EIO);
+    database_close(reader);
+    assert_int_equal(journal_make_durable(&journal), 0);
+    assert_false(journal.has_failed_sync);
+    journal_free(&journal);
+    database_close(database);
+}
+
+/* A reader stops the checkpoint short of the log's end, as a commit meanwhile would. */
+TEST(a_checkpoint_on_another_thread_syncs_what_it_has_moved)
+{
+    struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
+    struct database *reader;
+    struct journal journal;
+
+    journal_begin(&journal, database);
+    add_megabytes(database, 33);
+    reader = opened("trace.db", DATABASE_WRITE, "BEGIN; SELECT count(*) FROM ballast");
+    add_megabytes(database, 1);
+    synced_trace_bytes = 0;
+    assert_true(journal_start_checkpoint(&journal));
+    database_wait(journal.helper);
+    assert_int_equal(synced_trace_bytes >> 20, 33);
+    database_close(reader);
+    journal_free(&journal);
+    database_close(database);
+}
+
+TEST(the_log_affords_only_a_small_commit_that_leaves_it_half_empty)
+{
+    struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
+    struct journal journal;
+
+    journal_begin(&journal, database);
+    journal.limit_bytes = 64 << 20;
+    database_script(database, "BEGIN");
+    add_megabytes(database, 8);
+    assert_true(journal_affords_commit(&journal));
+    add_megabytes(database, 8);
+    assert_false(journal_affords_commit(&journal));
+    database_script(database, "COMMIT");
+    assert_true(journal_affords_commit(&journal));
+    add_megabytes(database, 11);
+    assert_false(journal_affords_commit(&journal));
+    journal_free(&journal);
+    database_close(database);
+}
+
 #define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, remove_folder)
 
 RUN_TESTS(IN_FOLDER(a_twin_sees_the_same_and_leaves_the_readers_lock),
@@ -240,4 +304,7 @@ RUN_TESTS(IN_FOLDER(a_twin_sees_the_same_and_leaves_the_readers_lock),
           IN_FOLDER(the_log_is_checkpointed_during_a_transaction_and_then_used_again),
           IN_FOLDER(a_checkpoint_that_a_reader_held_back_is_made_up_for),
           IN_FOLDER(what_a_reader_keeps_in_the_log_is_synced_there),
-          IN_FOLDER(a_sync_that_fails_once_is_reported_with_or_without_a_reader))
+          IN_FOLDER(a_sync_that_fails_once_is_reported_with_or_without_a_reader),
+          IN_FOLDER(a_failed_sync_of_any_checkpoint_stands_until_all_of_the_log_has_moved),
+          IN_FOLDER(a_checkpoint_on_another_thread_syncs_what_it_has_moved),
+          IN_FOLDER(the_log_affords_only_a_small_commit_that_leaves_it_half_empty))
