@@ -1,7 +1,7 @@
 """A DataLoader job, which prints its workers' pids and then the seconds that each epoch took.
 
 A line of input asks for an epoch: the way to trace it, and the steps of work in each phase. The way
-"parts" gives instead the nanoseconds of each sample, done in three ways on end.
+"parts" gives instead the nanoseconds of each sample, done in four ways on end.
 """
 
 import contextvars
@@ -29,6 +29,7 @@ drained = threading.Semaphore(0)
 signal = np.random.default_rng(1).random(512)
 # The variable that a span sets stays in its context, and slows every later call to NumPy there.
 untouched, touched = contextvars.Context(), contextvars.Context()
+locks = {name: threading.Lock() for name in ("sample", *PHASES)}
 
 
 class QueuedSpan:
@@ -74,8 +75,9 @@ WAYS = {
     "queue": lambda steps: untouched.run(traced_sample, steps, QueuedSpan),
     "hoptrace": lambda steps: touched.run(traced_sample, steps, hoptrace.span),
     "variable": lambda steps: touched.run(plain_sample, steps),
+    "lock": lambda steps: untouched.run(traced_sample, steps, locks.get),
 }
-PARTS = ("plain", "variable", "hoptrace")
+PARTS = ("plain", "variable", "hoptrace", "lock")
 
 
 def time_parts(steps):

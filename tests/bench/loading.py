@@ -70,9 +70,9 @@ def run_parts(job, collecting, steps):
     return samples
 
 
-def part(name, samples, way, baseline):
+def part(samples, way, baseline):
     share = median((times[way] - times[baseline]) / times["plain"] for times in samples)
-    return Result(f"... of which {name}", f"{100 * share:+.2f} %")
+    return f"{100 * share:+.2f} %"
 
 
 def excess(pairs, way, quantity):
@@ -113,6 +113,7 @@ def data_loader(folder, options):
     share = 100 * sum(epochs["hoptrace"]["collector_cpu"] for epochs in pairs) / plain
     sample_ms = 1e3 * plain / SAMPLES / len(pairs)
     yield Result("... of which the collector", f"{share:+.2f} %")
-    yield part("the spans", samples, "hoptrace", "variable")
-    yield part("NumPy's lookups", samples, "variable", "plain")
+    locks = f"with lock: {part(samples, 'lock', 'plain')}"
+    yield Result("... of which the spans", part(samples, "hoptrace", "variable"), locks)
+    yield Result("... of which NumPy's lookups", part(samples, "variable", "plain"))
     yield Result("... untraced, CPU for a sample", f"{sample_ms:.2f} ms", f"{len(pairs)} pairs")
