@@ -38,7 +38,7 @@ _Static_assert(HOPTRACE_NO_CHUNK == HT_NO_VALUE && HOPTRACE_NO_ITEMS == HT_NO_VA
 /* A span id is the epoch above the key, which lets a forked child disown its parent's spans. */
 HT_INLINE bool is_of_epoch(uint64_t span_id, uint64_t ticket)
 {
-    return span_id >> HT_SPAN_KEY_BITS == (uint16_t)(ticket >> 32);
+    return (uint16_t)(span_id >> HT_SPAN_KEY_BITS) == (uint16_t)(ticket >> 32);
 }
 
 HT_INLINE uint64_t take_span_id(struct ht_thread *thread)
@@ -53,11 +53,11 @@ HT_INLINE uint64_t take_span_id(struct ht_thread *thread)
 }
 
 /* Spans that overlap, and do not nest, leave holes below the top. */
-HT_INLINE uint64_t *find_hole(struct ht_thread *thread)
+HT_INLINE uint64_t *find_hole(struct ht_thread *thread, const uint64_t *top)
 {
-    for (size_t i = 1; i <= HT_OPEN_SPANS_MAX; i++) {
-        if (!__atomic_load_n(&thread->open[i], __ATOMIC_RELAXED))
-            return &thread->open[i];
+    for (uint64_t *place = &thread->open[1]; place < top; place++) {
+        if (!__atomic_load_n(place, __ATOMIC_RELAXED))
+            return place;
     }
     return NULL;
 }
@@ -66,13 +66,17 @@ HT_INLINE uint64_t *find_hole(struct ht_thread *thread)
 HT_INLINE uint64_t nest(struct ht_thread *thread, hoptrace_span *span)
 {
     uint64_t *top = thread->top;
-    uint64_t innermost;
+    uint64_t innermost = __atomic_load_n(top, __ATOMIC_RELAXED);
 
-    while (!(innermost = __atomic_load_n(top, __ATOMIC_RELAXED)))
-        top--;
+    /* Most spans follow a sibling, which leaves one empty place. */
+    if (LIKELY(!innermost)) {
+        do
+            innermost = __atomic_load_n(--top, __ATOMIC_RELAXED);
+        while (UNLIKELY(!innermost));
+    }
     if (span && LIKELY(top < &thread->open[HT_OPEN_SPANS_MAX]))
         __atomic_store_n(span->place = ++top, span->id, __ATOMIC_RELAXED);
-    else if (span && (span->place = find_hole(thread)))
+    else if (span && (span->place = find_hole(thread, top)))
         __atomic_store_n(span->place, span->id, __ATOMIC_RELAXED);
     thread->top = top;
     return innermost;
@@ -159,10 +163,19 @@ HT_INLINE unsigned char *after_words(struct ht_record *header, const struct hopt
     return (unsigned char *)(header + 1) + 8 * ht_record_words(record->kind);
 }
 
+/* These are neighbours, so what is constant in them takes one store. */
+HT_INLINE void put_shape(struct ht_record *header, size_t request_bytes, uint32_t kind,
+                         uint8_t flags)
+{
+    header->request_bytes = (uint16_t)request_bytes;
+    header->type = (uint8_t)kind;
+    header->flags = flags;
+}
+
 /* Fills in the header and the words of a record whose rest is written, and hands it over. */
 HT_INLINE hoptrace_span publish(struct ht_thread *thread, struct ht_record *header,
                                 const unsigned char *end, const struct hoptrace_record *record,
-                                uint64_t ended_id, uint8_t flags)
+                                uint64_t ended_id)
 {
     hoptrace_span span = put_words(thread, record, ended_id, (uint64_t *)(header + 1));
     size_t bytes = (size_t)(end - (unsigned char *)header);
@@ -171,8 +184,6 @@ HT_INLINE hoptrace_span publish(struct ht_thread *thread, struct ht_record *head
     header->tid = thread->tid;
     header->name = (uint16_t)record->name;
     header->stage = stage_of(record);
-    header->type = (uint8_t)record->kind;
-    header->flags = flags;
     bytes = ht_record_padded(bytes);
     ht_local.next = (unsigned char *)header + bytes;
     __builtin_prefetch((unsigned char *)header + PREFETCH_BYTES, 1);
@@ -216,9 +227,9 @@ HT_INLINE hoptrace_span emit(const struct hoptrace_record *record, uint64_t ende
     header = (struct ht_record *)ht_local.next;
     header->stamp = record->flags & HOPTRACE_HAS_TIME ? (uint64_t)record->timestamp_ns
                                                       : ht_clock_stamp(thread->clock);
-    header->request_bytes = (uint16_t)plan.request_bytes;
     end = put_rest(after_words(header, record), record, &plan);
-    span = publish(thread, header, end, record, ended_id, plan.flags);
+    put_shape(header, plan.request_bytes, record->kind, plan.flags);
+    span = publish(thread, header, end, record, ended_id);
     leave();
     return span;
 }
@@ -259,7 +270,7 @@ HT_INLINE bool put_short(const struct hoptrace_record *record, enum texts texts,
     at = after_words(header, record);
     if (UNLIKELY(!ht_copy_inline(at, record->request_id, request_bytes)))
         return false;
-    header->request_bytes = (uint16_t)request_bytes;
+    put_shape(header, request_bytes, record->kind, 0);
     at += request_bytes;
     if (record->n_attrs && LIKELY(record->attrs) &&
         !put_short_attrs(&at, record->attrs, record->n_attrs, texts))
@@ -268,7 +279,7 @@ HT_INLINE bool put_short(const struct hoptrace_record *record, enum texts texts,
         at = ht_detail_put(at, HT_DETAIL_MSGPACK, 0, record->msgpack, record->msgpack_bytes);
     /* Last, or a record that is refused above would read the clock again on its next try. */
     header->stamp = ht_clock_stamp(HT_CLOCK_TSC);
-    *span = publish(ht_local.thread, header, at, record, ended_id, 0);
+    *span = publish(ht_local.thread, header, at, record, ended_id);
     return true;
 }
 
@@ -344,7 +355,7 @@ void hoptrace_received(hoptrace_name from_stage, const char *request_id, int64_t
     emit_named(HOPTRACE_RECEIVED, from_stage, request_id, chunk_id, attrs, n_attrs);
 }
 
-OUT_OF_LINE hoptrace_span begin_for_request(hoptrace_name name, const char *request_id)
+OUT_OF_LINE hoptrace_span begin_any(hoptrace_name name, const char *request_id)
 {
     return emit_named(HOPTRACE_BEGIN, name, request_id, 0, NULL, 0);
 }
@@ -352,8 +363,12 @@ OUT_OF_LINE hoptrace_span begin_for_request(hoptrace_name name, const char *requ
 /* Without a request id, the record's length is a constant. */
 hoptrace_span hoptrace_begin(hoptrace_name name, const char *request_id)
 {
-    return request_id ? begin_for_request(name, request_id)
-                      : emit_named(HOPTRACE_BEGIN, name, NULL, 0, NULL, 0);
+    const struct hoptrace_record bare = {.kind = HOPTRACE_BEGIN, .name = name};
+    hoptrace_span span;
+
+    if (LIKELY(!request_id && try_short(&bare, NO_TEXTS, 0, &span)))
+        return span;
+    return begin_any(name, request_id);
 }
 
 OUT_OF_LINE void emit_any_end(uint64_t id, int64_t items, const hoptrace_attr *attrs,

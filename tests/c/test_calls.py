@@ -125,6 +125,15 @@ def test_overlapping_spans_leave_no_stale_parent():
     )
 
 
+def test_overlapping_spans_reuse_the_places_of_ended_ones():
+    """There are 64 places, and each of 201 spans begins while only the one before it is open."""
+    record(WORKER, "overlapping_spans")
+    ids = column("SELECT id FROM spans WHERE name = 'overlap' ORDER BY id")
+    parents = column("SELECT parent_id FROM spans WHERE name = 'overlap' ORDER BY id")
+    assert len(ids) == 201
+    assert parents == [None, *ids[:-1]]
+
+
 def test_spans_below_the_64th_have_that_one_for_their_parent():
     record(WORKER, "nested_spans")
     depths = rows(
