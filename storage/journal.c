@@ -16,29 +16,61 @@
 #define INSIST_PATIENCE_NS (100 * HT_MS)
 #define RETRY_NS (10 * HT_MS)
 
+/* By SQLite's WAL file format: the size of the index's first block, and where that counts the
+ * frames that checkpoints have moved. */
+#define INDEX_BLOCK_BYTES 32768
+#define INDEX_MOVED_AT 96
+
+static sqlite3_file *file_of(struct database *database, int which)
+{
+    sqlite3_file *file = NULL;
+
+    sqlite3_file_control(database->connection, "main", which, &file);
+    return file && file->pMethods ? file : NULL;
+}
+
+/* Linux reports a failed sync once, and never writes those pages again. SQLite would not either, if
+ * a checkpoint moved them that stopped short of the log's end, and so did not sync. It has no call
+ * to start over, so clear its count: moving a frame again changes nothing that a reader sees. */
+static void start_over(struct journal *journal)
+{
+    sqlite3_file *file = file_of(journal->database, SQLITE_FCNTL_FILE_POINTER);
+    volatile void *index = NULL;
+
+    journal->has_failed_sync = true;
+    if (!file->pMethods->xShmMap(file, 0, INDEX_BLOCK_BYTES, false, &index) && index)
+        ((volatile uint32_t *)index)[INDEX_MOVED_AT / sizeof(uint32_t)] = 0;
+}
+
+static bool is_failed_sync(const struct database *database, int result)
+{
+    return result && sqlite3_extended_errcode(database->connection) == SQLITE_IOERR_FSYNC;
+}
+
 static void end_helper(struct journal *journal)
 {
     database_close(journal->helper);
     journal->helper = NULL;
+    if (journal->has_helper_failed_sync)
+        start_over(journal);
+    journal->has_helper_failed_sync = false;
 }
 
 static int run_checkpoint(struct journal *journal, int mode, int *pages, int *moved)
 {
-    sqlite3 *connection = journal->database->connection;
-    int result = sqlite3_wal_checkpoint_v2(connection, NULL, mode, pages, moved);
+    int result = sqlite3_wal_checkpoint_v2(journal->database->connection, NULL, mode, pages, moved);
 
-    journal->has_failed_sync |=
-        result && sqlite3_extended_errcode(connection) == SQLITE_IOERR_FSYNC;
+    if (is_failed_sync(journal->database, result))
+        start_over(journal);
     return result;
 }
 
 /* Through SQLite's own descriptor, which outlasts a rename and keeps the process's locks. */
 static bool sync_file(struct database *database, int which)
 {
-    sqlite3_file *file = NULL;
+    sqlite3_file *file = file_of(database, which);
 
-    sqlite3_file_control(database->connection, "main", which, &file);
-    return !file || !file->pMethods || file->pMethods->xSync(file, SQLITE_SYNC_NORMAL) == SQLITE_OK;
+    return !file || file->pMethods->xSync(file, SQLITE_SYNC_NORMAL) == SQLITE_OK;
 }
 
 bool journal_checkpoint(struct journal *journal)
@@ -77,11 +109,13 @@ bool journal_wants_checkpoint(const struct journal *journal)
 
 /* Whatever this fails to move or sync is left for journal_checkpoint. SQLite itself syncs the main
  * file only if nothing has been committed meanwhile. */
-static int checkpoint_aside(void *helper)
+static int checkpoint_aside(void *context)
 {
-    int error = database_script(helper, SQL_CHECKPOINT);
+    struct journal *journal = context;
+    int error = database_script(journal->helper, SQL_CHECKPOINT);
 
-    sync_file(helper, SQLITE_FCNTL_FILE_POINTER);
+    journal->has_helper_failed_sync = is_failed_sync(journal->helper, error) ||
+                                      !sync_file(journal->helper, SQLITE_FCNTL_FILE_POINTER);
     return error;
 }
 
@@ -98,7 +132,7 @@ bool journal_start_checkpoint(struct journal *journal)
         return false;
     /* Or closing it would try for the file's lock, and could turn a reader away. */
     sqlite3_db_config(journal->helper->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true, NULL);
-    job_start(&journal->helper->job, checkpoint_aside, journal->helper);
+    job_start(&journal->helper->job, checkpoint_aside, journal);
     return true;
 }
 
@@ -113,15 +147,20 @@ void journal_hasten(const struct journal *journal)
     close(fd);
 }
 
-/* SQLite syncs the log only in a checkpoint that has something to move. Linux reports a failed sync
- * once, so after one, only moving all of the log will do. */
+/* SQLite syncs the log only in a checkpoint that has something to move. After a failed sync,
+ * another proves nothing, so only moving all of the log will do. */
 int journal_make_durable(struct journal *journal)
 {
-    if (journal_checkpoint(journal) ||
-        (!journal->has_failed_sync && sync_file(journal->database, SQLITE_FCNTL_JOURNAL_POINTER)))
+    int result;
+
+    if (journal_checkpoint(journal))
+        return 0;
+    result = sqlite3_errcode(journal->database->connection);
+    if (!journal->has_failed_sync && sync_file(journal->database, SQLITE_FCNTL_JOURNAL_POINTER))
         return 0;
     journal->has_failed_sync = true;
-    return fail(EIO, "%s: cannot sync it to the disk", journal->database->path);
+    return fail(EIO, "%s: cannot sync it to the disk%s", journal->database->path,
+                result ? "" : " until readers end their transactions");
 }
 
 /* Since the last commit. */
@@ -196,8 +235,7 @@ int journal_empty(struct journal *journal)
 /* The log of a file that was renamed stays behind under the old name, so leave nothing in it. */
 static int end_moved(struct journal *journal)
 {
-    if (!sqlite3_wal_checkpoint_v2(journal->database->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE,
-                                   NULL, NULL) ||
+    if (!run_checkpoint(journal, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) ||
         journal_checkpoint(journal))
         return 0;
     return fail(EBUSY, "%s: its newest events are still in its -wal file: rename that to match",

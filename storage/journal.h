@@ -13,6 +13,7 @@ struct journal {
     bool owes_checkpoint;    /* until one moves all of the log */
     bool has_failed_sync;    /* likewise; whoever opens the trace anew carries it over */
     struct database *helper; /* whose job is a checkpoint, until journal_checkpoint completes it */
+    bool has_helper_failed_sync; /* that job's until then */
 };
 
 int journal_begin(struct journal *journal, struct database *database);

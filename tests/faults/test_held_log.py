@@ -49,7 +49,8 @@ def test_the_spool_outlasts_syncs_that_fail(reader, events, options):
     ended = run(
         *failing, HOPTRACE, "record", *options, "--", WORKER, "threads", 1, events, status=1
     )
-    assert "trace.db: cannot sync it to the disk; the events are kept" in ended.stderr
+    cause = "trace.db: cannot sync it to the disk until readers end their transactions"
+    assert f"{cause}; the events are kept" in ended.stderr
     assert segments()[0] == "00000001.spool"
     assert (len(segments()) > 1) == bool(options)
     reader.close()

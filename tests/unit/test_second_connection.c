@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "storage/failure.h"
 #include "storage/journal.h"
 
 #define ADD_MEGABYTES                                                            \
@@ -182,21 +183,33 @@ TEST(a_checkpoint_that_a_reader_held_back_is_made_up_for)
 
 static off_t synced_log_bytes, synced_trace_bytes;
 static bool next_sync_fails;
+static bool next_sync_loses_trace; /* as a disk may: the main file's pages count as written */
+
+static bool is_file(int fd, const char *path, struct stat *file)
+{
+    struct stat open_file;
+
+    return !fstat(fd, &open_file) && !stat(path, file) && open_file.st_ino == file->st_ino;
+}
 
 /* Takes the place of the C library's, for SQLite too. */
 int fdatasync(int fildes)
 {
-    struct stat synced;
     struct stat file;
 
+    if (next_sync_loses_trace && is_file(fildes, "trace.db", &file)) {
+        next_sync_loses_trace = false;
+        next_sync_fails =
+            !ftruncate(fildes, DATABASE_PAGE_BYTES) && !ftruncate(fildes, file.st_size);
+    }
     if (next_sync_fails) {
         next_sync_fails = false;
         errno = EIO;
         return -1;
     }
-    if (!fstat(fildes, &synced) && !stat("trace.db-wal", &file) && synced.st_ino == file.st_ino)
+    if (is_file(fildes, "trace.db-wal", &file))
         synced_log_bytes = file.st_size;
-    if (!fstat(fildes, &synced) && !stat("trace.db", &file) && synced.st_ino == file.st_ino)
+    if (is_file(fildes, "trace.db", &file))
         synced_trace_bytes = file.st_size;
     return (int)syscall(SYS_fdatasync, fildes);
 }
@@ -234,21 +247,31 @@ TEST(a_sync_that_fails_once_is_reported_with_or_without_a_reader)
     database_close(database);
 }
 
+/* It stops a checkpoint one megabyte short of the log's end, as a commit meanwhile would. */
+static struct database *reader_near_the_end(struct database *database, struct journal *journal,
+                                            int megabytes)
+{
+    struct database *reader;
+
+    journal_begin(journal, database);
+    add_megabytes(database, megabytes);
+    reader = opened("trace.db", DATABASE_WRITE, "BEGIN; SELECT count(*) FROM ballast");
+    add_megabytes(database, 1);
+    return reader;
+}
+
 TEST(a_failed_sync_of_any_checkpoint_stands_until_all_of_the_log_has_moved)
 {
     struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
-    struct database *reader;
     struct journal journal;
+    struct database *reader = reader_near_the_end(database, &journal, 1);
 
-    journal_begin(&journal, database);
-    add_megabytes(database, 1);
-    reader = opened("trace.db", DATABASE_WRITE, "BEGIN; SELECT count(*) FROM ballast");
-    add_megabytes(database, 1);
     next_sync_fails = true;
     assert_false(journal_checkpoint(&journal));
     assert_false(next_sync_fails);
     assert_int_equal(journal_make_durable(&journal), -EIO);
     assert_int_equal(journal_make_durable(&journal), -EIO);
+    assert_non_null(strstr(failure_message(), "until readers end their transactions"));
     database_close(reader);
     assert_int_equal(journal_make_durable(&journal), 0);
     assert_false(journal.has_failed_sync);
@@ -256,17 +279,12 @@ TEST(a_failed_sync_of_any_checkpoint_stands_until_all_of_the_log_has_moved)
     database_close(database);
 }
 
-/* A reader stops the checkpoint short of the log's end, as a commit meanwhile would. */
 TEST(a_checkpoint_on_another_thread_syncs_what_it_has_moved)
 {
     struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
-    struct database *reader;
     struct journal journal;
+    struct database *reader = reader_near_the_end(database, &journal, 33);
 
-    journal_begin(&journal, database);
-    add_megabytes(database, 33);
-    reader = opened("trace.db", DATABASE_WRITE, "BEGIN; SELECT count(*) FROM ballast");
-    add_megabytes(database, 1);
     synced_trace_bytes = 0;
     assert_true(journal_start_checkpoint(&journal));
     database_wait(journal.helper);
@@ -274,6 +292,44 @@ TEST(a_checkpoint_on_another_thread_syncs_what_it_has_moved)
     database_close(reader);
     journal_free(&journal);
     database_close(database);
+}
+
+/* Reading a blob's last byte follows the chain of all its pages. */
+static void assert_whole_when_closed(struct database *database, struct journal *journal)
+{
+    assert_false(next_sync_loses_trace);
+    journal_free(journal);
+    database_close(database);
+    assert_int_equal(access("trace.db-wal", F_OK), -1);
+    database_close(opened("trace.db", DATABASE_READ, "SELECT substr(a, -1) FROM ballast"));
+}
+
+TEST(what_a_failed_sync_lost_of_an_earlier_checkpoint_is_written_again)
+{
+    struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
+    struct journal journal;
+    struct database *reader = reader_near_the_end(database, &journal, 3);
+
+    assert_false(journal_checkpoint(&journal));
+    database_close(reader);
+    next_sync_loses_trace = true;
+    assert_int_equal(journal_make_durable(&journal), -EIO);
+    assert_null(strstr(failure_message(), "readers"));
+    assert_whole_when_closed(database, &journal);
+}
+
+TEST(what_a_failed_sync_lost_on_another_thread_is_written_again)
+{
+    struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
+    struct journal journal;
+    struct database *reader = reader_near_the_end(database, &journal, 33);
+
+    next_sync_loses_trace = true;
+    assert_true(journal_start_checkpoint(&journal));
+    database_wait(journal.helper);
+    database_close(reader);
+    assert_int_equal(journal_make_durable(&journal), 0);
+    assert_whole_when_closed(database, &journal);
 }
 
 TEST(the_log_affords_only_a_small_commit_that_leaves_it_half_empty)
@@ -307,4 +363,6 @@ RUN_TESTS(IN_FOLDER(a_twin_sees_the_same_and_leaves_the_readers_lock),
           IN_FOLDER(a_sync_that_fails_once_is_reported_with_or_without_a_reader),
           IN_FOLDER(a_failed_sync_of_any_checkpoint_stands_until_all_of_the_log_has_moved),
           IN_FOLDER(a_checkpoint_on_another_thread_syncs_what_it_has_moved),
+          IN_FOLDER(what_a_failed_sync_lost_of_an_earlier_checkpoint_is_written_again),
+          IN_FOLDER(what_a_failed_sync_lost_on_another_thread_is_written_again),
           IN_FOLDER(the_log_affords_only_a_small_commit_that_leaves_it_half_empty))
