@@ -65,7 +65,8 @@ def other(collect, worker):
 
 
 def test_every_request_of_a_backlog_is_paired_with_all_its_rows(other, collect):
-    """The small limit puts a full commit, which must catch up on pairing, after each one aside."""
+    """The small limit has a full commit, which must catch up on pairing, follow one that was made
+    aside, and later ones that were put off."""
     collect("--spool-limit=32M").finish(signal.SIGTERM)
     assert_all_is_stored_and_paired()
 
