@@ -148,12 +148,14 @@ TEST(the_log_is_checkpointed_during_a_transaction_and_then_used_again)
     assert_int_equal(database_check("trace.db"), 0);
 }
 
-/* Its transaction began while the main file had everything, so it lets nothing more in. */
-static struct database *reader_in_the_way(struct database *database, struct journal *journal)
+/* It lets nothing into the main file but what came before its transaction. */
+static struct database *reader_in_the_way(struct database *database, struct journal *journal,
+                                          int megabytes_before)
 {
     struct database *reader;
 
     journal_begin(journal, database);
+    add_megabytes(database, megabytes_before);
     reader = opened("trace.db", DATABASE_WRITE, "BEGIN; SELECT count(*) FROM ballast");
     add_megabytes(database, 1);
     return reader;
@@ -163,7 +165,7 @@ TEST(a_checkpoint_that_a_reader_held_back_is_made_up_for)
 {
     struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
     struct journal journal;
-    struct database *reader = reader_in_the_way(database, &journal);
+    struct database *reader = reader_in_the_way(database, &journal, 0);
 
     journal_insist_on_checkpoint(&journal);
     assert_int_equal(megabytes_of("trace.db"), 0);
@@ -218,7 +220,7 @@ TEST(what_a_reader_keeps_in_the_log_is_synced_there)
 {
     struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
     struct journal journal;
-    struct database *reader = reader_in_the_way(database, &journal);
+    struct database *reader = reader_in_the_way(database, &journal, 0);
 
     synced_log_bytes = 0;
     assert_false(journal_checkpoint(&journal));
@@ -234,7 +236,7 @@ TEST(a_sync_that_fails_once_is_reported_with_or_without_a_reader)
 {
     struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
     struct journal journal;
-    struct database *reader = reader_in_the_way(database, &journal);
+    struct database *reader = reader_in_the_way(database, &journal, 0);
 
     next_sync_fails = true;
     assert_int_equal(journal_make_durable(&journal), -EIO);
@@ -247,24 +249,11 @@ TEST(a_sync_that_fails_once_is_reported_with_or_without_a_reader)
     database_close(database);
 }
 
-/* It stops a checkpoint one megabyte short of the log's end, as a commit meanwhile would. */
-static struct database *reader_near_the_end(struct database *database, struct journal *journal,
-                                            int megabytes)
-{
-    struct database *reader;
-
-    journal_begin(journal, database);
-    add_megabytes(database, megabytes);
-    reader = opened("trace.db", DATABASE_WRITE, "BEGIN; SELECT count(*) FROM ballast");
-    add_megabytes(database, 1);
-    return reader;
-}
-
 TEST(a_failed_sync_of_any_checkpoint_stands_until_all_of_the_log_has_moved)
 {
     struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
     struct journal journal;
-    struct database *reader = reader_near_the_end(database, &journal, 1);
+    struct database *reader = reader_in_the_way(database, &journal, 1);
 
     next_sync_fails = true;
     assert_false(journal_checkpoint(&journal));
@@ -283,7 +272,7 @@ TEST(a_checkpoint_on_another_thread_syncs_what_it_has_moved)
 {
     struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
     struct journal journal;
-    struct database *reader = reader_near_the_end(database, &journal, 33);
+    struct database *reader = reader_in_the_way(database, &journal, 33);
 
     synced_trace_bytes = 0;
     assert_true(journal_start_checkpoint(&journal));
@@ -308,7 +297,7 @@ TEST(what_a_failed_sync_lost_of_an_earlier_checkpoint_is_written_again)
 {
     struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
     struct journal journal;
-    struct database *reader = reader_near_the_end(database, &journal, 3);
+    struct database *reader = reader_in_the_way(database, &journal, 3);
 
     assert_false(journal_checkpoint(&journal));
     database_close(reader);
@@ -322,7 +311,7 @@ TEST(what_a_failed_sync_lost_on_another_thread_is_written_again)
 {
     struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
     struct journal journal;
-    struct database *reader = reader_near_the_end(database, &journal, 33);
+    struct database *reader = reader_in_the_way(database, &journal, 33);
 
     next_sync_loses_trace = true;
     assert_true(journal_start_checkpoint(&journal));
