@@ -75,30 +75,42 @@ static bool copy_if_recent(struct pieces *pieces, const struct piece *piece)
     return true;
 }
 
-int pieces_fetch(struct pieces *pieces, struct database *database)
+static void put_in_order(struct pieces *pieces)
 {
-    const char *sql = pieces->with_metadata ? SQL_SCAN_EVENTS_WITH_METADATA : SQL_SCAN_EVENTS;
-
-    pieces->order.count = 0;
+    pieces->order.count = pieces->fetched = 0;
     array_reserve(&pieces->events, pieces->events.count);
     for (size_t i = 0; i < pieces->list.count; i++) {
         if (!copy_if_recent(pieces, &pieces->list.at[i]))
             order_add(&pieces->order, pieces->list.at[i].first_id, (int64_t)i);
     }
     order_sort(&pieces->order);
-    scan = (struct scan){.pieces = pieces, .database = database};
-    for (size_t next = 0; next < pieces->order.count && !database->error;) {
+    pieces->is_ordered = true;
+}
+
+bool pieces_fetch_some(struct pieces *pieces, struct database *database, int64_t events)
+{
+    const char *sql = pieces->with_metadata ? SQL_SCAN_EVENTS_WITH_METADATA : SQL_SCAN_EVENTS;
+    size_t next;
+
+    if (!pieces->is_ordered)
+        put_in_order(pieces);
+    next = pieces->fetched;
+    scan = (struct scan){.pieces = pieces, .database = database, .piece = next};
+    while (next < pieces->order.count && events > 0 && !database->error) {
         int64_t first_id = ordered_piece(pieces, next)->first_id;
         int64_t end_id = first_id;
 
-        while (next < pieces->order.count && ordered_piece(pieces, next)->first_id == end_id)
+        while (next < pieces->order.count && ordered_piece(pieces, next)->first_id == end_id &&
+               end_id - first_id < events)
             end_id += ordered_piece(pieces, next++)->events;
         database_run(database, sql, PARAMETERS(INTEGER(first_id), INTEGER(end_id)));
         if (scan.piece != next || scan.done)
             database_fail_damaged(database, "some of a request's events are missing");
+        events -= end_id - first_id;
     }
     scan = (struct scan){0};
-    return database->error;
+    pieces->fetched = next;
+    return next < pieces->order.count && !database->error;
 }
 
 void pieces_free(struct pieces *pieces)

@@ -27,6 +27,8 @@ struct pieces {
 
     ARRAY(struct piece) list;
     struct order order;
+    bool is_ordered;
+    size_t fetched;             /* of `order` */
     ARRAY(struct event) events; /* in the order of `list`; only counted until they are fetched */
     struct buffer metadata;
 };
@@ -40,11 +42,20 @@ static inline void pieces_add(struct pieces *pieces, int64_t first_id, int64_t e
     pieces->events.count += (size_t)events;
 }
 
-int pieces_fetch(struct pieces *pieces, struct database *database);
+/* Fetches further pieces until they hold that many events, and says whether any are left and all is
+ * well. Each call may use another connection. No piece may be added after the first. */
+bool pieces_fetch_some(struct pieces *pieces, struct database *database, int64_t events);
+
+static inline int pieces_fetch(struct pieces *pieces, struct database *database)
+{
+    pieces_fetch_some(pieces, database, INT64_MAX);
+    return database->error;
+}
 
 static inline void pieces_clear(struct pieces *pieces)
 {
     pieces->list.count = pieces->events.count = pieces->metadata.count = 0;
+    pieces->is_ordered = false;
 }
 
 void pieces_free(struct pieces *pieces);

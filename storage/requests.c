@@ -9,6 +9,7 @@ enum {
     GROUP_REQUESTS = 4096,
     /* A group with more has a long request, and two of those are not held at once. */
     AHEAD_MAX_EVENTS = 16 * GROUP_EVENTS,
+    HELP_EVENTS = 512,
     INSERTION_SORT_MAX = 64,
     PIECE_MAX_EVENTS = 1 << 24,
 };
@@ -236,7 +237,13 @@ static int hand_over_full_group(struct iterator *iterator)
     if (!iterator->twin || database_known_error(iterator->twin) ||
         iterator->filling->pieces.events.count > AHEAD_MAX_EVENTS)
         return visit_now(iterator);
-    return take_turns(iterator, iterator->filling);
+    /* Fetching takes longer than most visits, so begin on this group while the twin has the last.
+     */
+    while (!job_has_ended(&iterator->twin->job) &&
+           pieces_fetch_some(&iterator->filling->pieces, iterator->database, HELP_EVENTS))
+        ;
+    return iterator->database->error ? iterator->database->error
+                                     : take_turns(iterator, iterator->filling);
 }
 
 static bool is_full(const struct group *group)

@@ -47,11 +47,13 @@ def test_a_long_request_takes_its_turn_among_short_ones():
 @pytest.mark.parametrize(
     ("statement", "cause"),
     [
-        ("DELETE FROM _event WHERE id = 30000", "some of a request's events are missing"),
-        ("UPDATE _event SET shape = 99 WHERE id = 30000", "a row refers to an unknown name"),
+        ("DELETE FROM _event WHERE id = {}", "some of a request's events are missing"),
+        ("UPDATE _event SET shape = 99 WHERE id = {}", "a row refers to an unknown name"),
     ],
 )
-def test_damage_that_the_second_thread_meets_is_named(statement, cause):
+@pytest.mark.parametrize("event", [10_000, 16_500, 30_000])
+def test_damage_that_either_thread_meets_is_named(statement, cause, event):
+    """Groups have about 16,384. The second thread has the first, and both share the next."""
     record(WORKER, "requests", 9000)
-    change("trace.db", statement)
+    change("trace.db", statement.format(event))
     assert f"trace.db: the trace is damaged: {cause}" in cli("hops", "trace.db", status=1).stderr
