@@ -13,7 +13,7 @@ struct cadence {
     int64_t committed_ns; /* in full */
     int64_t covered_ns;   /* when the spool held no more than that commit; 0 if it was behind */
     int64_t loaded_bytes; /* since then */
-    int64_t aside_bytes;  /* of those, the ones that are committed aside */
+    int64_t aside_bytes;  /* of those, the ones for which a commit aside was asked */
 };
 
 void cadence_note_commit(struct cadence *cadence, int64_t covered_ns);

@@ -258,10 +258,10 @@ struct commit_outcome writer_outcome(const struct writer *writer)
     return writer->outcome;
 }
 
-static void seal_position(struct writer *writer)
+static void seal_position(struct writer *writer, const struct recording *recording)
 {
-    writer->sealed_position = (struct writer_position){
-        writer->committing->id, writer->committing->loaded, writer->chunk.id};
+    writer->sealed_position =
+        (struct writer_position){recording->id, recording->loaded, writer->chunk.id};
 }
 
 static void save_sealed_position(struct writer *writer)
@@ -280,18 +280,18 @@ int writer_commit(struct writer *writer, const struct recording *recording)
     writer_book_tallies(writer);
     expire(writer);
     atomic_store(&writer->puts_off_commit, false);
-    writer->committing = recording;
-    seal_position(writer);
+    seal_position(writer, recording);
     save_sealed_position(writer);
     return commit(writer);
 }
 
 static int seal_for_commit(void *context)
 {
-    int error = seal_for_job(context);
+    struct writer *writer = context;
+    int error = seal_for_job(writer);
 
-    writer_seal_tallies(context);
-    seal_position(context);
+    writer_seal_tallies(writer);
+    seal_position(writer, writer->committing);
     return error;
 }
 

@@ -49,7 +49,7 @@ struct writer {
     ARRAY(struct tally) tallies; /* by process id */
     ARRAY(uint32_t) tallied;
     ARRAY(struct tally) sealed_tallies;
-    const struct recording *committing; /* only until its position is sealed */
+    const struct recording *committing; /* aside; only until its position is sealed */
     struct writer_position {
         int64_t recording;
         struct spool_position loaded;
