@@ -12,6 +12,7 @@ from product import HOPTRACE, cli, leak_checked, value, wait_until, write_script
 
 own_settings, receiver = otlp.own_settings, otlp.receiver
 
+LONG_AGO = "timestamp_ns=time.time_ns() - 10**11"
 OBEY = """
 import sys, time
 from hoptrace import mark, received, sent, span
@@ -55,8 +56,8 @@ def await_span(receiver, name, request=None):
     wait_until(lambda: (name, request) in {(one.name, one.request) for one in receiver.spans()})
 
 
-def ship(receiver):
-    return cli("ship", "trace.db", "--otlp", receiver.url).stderr
+def ship(receiver, *options):
+    return cli("ship", "trace.db", "--otlp", receiver.url, *options).stderr
 
 
 def test_a_request_waits_for_its_response_even_across_restarts(collect, program, follow, receiver):
@@ -141,10 +142,9 @@ def test_a_follower_may_start_before_its_collector(collect, program, start, rece
 def test_a_long_request_goes_in_parts_and_its_root_last(collect, program, follow, receiver):
     collect()
     server, shipper = program(), follow()
-    ago = "timestamp_ns=time.time_ns() - 10**11"
-    server.ask(f"mark('request_admission', request_id='long', {ago})")
+    server.ask(f"mark('request_admission', request_id='long', {LONG_AGO})")
     await_span(receiver, "marks", "long")
-    server.ask(f"mark('a_start', request_id='long', {ago}); mark('a_end', request_id='long')")
+    server.ask(f"mark('a_start', request_id='long', {LONG_AGO}); mark('a_end', request_id='long')")
     await_span(receiver, "a", "long")
     shipper.finish(signal.SIGTERM)
     assert "request" not in {one.name for one in receiver.spans()}
@@ -157,6 +157,102 @@ def test_a_long_request_goes_in_parts_and_its_root_last(collect, program, follow
         "request_admission",
         "terminal_response",
     ]
+
+
+@pytest.fixture
+def record(program):
+    """Has one process make calls for the request "r", and waits until they are stored."""
+    server, count = None, 0
+
+    def record(*calls):
+        nonlocal server, count
+        server, count = server or program(), count + len(calls)
+        server.ask(f"with hoptrace.request('r'): {'; '.join(calls)}")
+        wait_until(lambda: value("SELECT count(*) FROM events") == count)
+
+    return record
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "name"),
+    [
+        ("mark('x_start')", "mark('x_end')", "x"),
+        ("mark('x_end', timestamp_ns=time.time_ns() + 10**10)", "mark('x_start')", "x"),
+        ("mark('ask')", "mark('answer')", "ask->answer"),
+        ("sent('b')", "received('a', stage='b')", "a->b"),
+        ("received('b', chunk_id=1)", "sent('a', chunk_id=1, stage='b')", "b->a"),
+    ],
+)
+def test_a_part_that_goes_ahead_leaves_out_half_a_pair(
+    collect, record, receiver, first, second, name
+):
+    collector = collect()
+    record(f"mark('request_admission', {LONG_AGO})", first, "mark('after')")
+    for _ in range(2):
+        ship(receiver, "--pair=ask:answer")
+        assert [one.marks for one in receiver.spans()] == [["request_admission", "after"]]
+    record(second, "mark('terminal_response')")
+    collector.finish(signal.SIGTERM)
+    ship(receiver, "--pair=ask:answer")
+    assert sorted((one.name, one.marks) for one in check_whole(receiver.spans())) == sorted(
+        [("marks", ["request_admission", "after"]), (name, []), ("request", ["terminal_response"])]
+    )
+
+
+def test_half_a_pair_goes_with_the_end_of_its_request(collect, record, receiver):
+    collector = collect()
+    record(f"mark('request_admission', {LONG_AGO})", "mark('x_start')", "sent('b')")
+    ship(receiver)
+    record(f"mark('note', {LONG_AGO})", "mark('y_start')")
+    ship(receiver)
+    assert [one.marks for one in receiver.spans()] == [["request_admission"], ["note"]]
+    collector.finish(signal.SIGTERM)
+    ship(receiver)
+    assert [(one.kind, one.marks) for one in check_whole(receiver.spans())[2:]] == [
+        ("send", []),
+        ("request", ["x_start", "y_start"]),
+    ]
+
+
+@pytest.mark.parametrize(("options", "wait_s"), [([], 600), (["--retain=1000s"], 500)])
+def test_half_a_pair_does_not_wait_for_ever(collect, record, receiver, options, wait_s):
+    def ago(seconds):
+        return f"timestamp_ns=time.time_ns() - {seconds} * 10**9"
+
+    collector = collect(*options)
+    record(
+        f"mark('request_admission', {ago(700)})",
+        f"mark('old_start', {ago(wait_s + 30)})",
+        f"mark('young_start', {ago(wait_s - 60)})",
+        "mark('alive')",
+    )
+    ship(receiver)
+    assert named(receiver.spans(), "marks").marks == ["request_admission", "old_start", "alive"]
+    collector.finish(signal.SIGTERM)
+    ship(receiver)
+    assert named(check_whole(receiver.spans()), "request").marks == ["young_start"]
+
+
+def test_half_a_pair_goes_before_retention_even_if_nothing_else_is_new(
+    collect, program, follow, receiver
+):
+    collect("--retain=16s")
+    server, _ = program(), follow()
+    server.ask("held = span('long', request_id='r').__enter__()")
+    server.ask("mark('x_start', request_id='r', timestamp_ns=time.time_ns() - 7 * 10**9)")
+    await_span(receiver, "marks", "r")
+    assert [one.marks for one in receiver.spans()] == [["x_start"]]
+
+
+def test_an_interval_that_opens_after_the_response_is_waited_for(collect, record, receiver):
+    collector, lately = collect(), "timestamp_ns=time.time_ns() - 5 * 10**9"
+    names = "request_admission", "failed_start", "terminal_response", "cleanup_start"
+    record(*(f"mark('{name}', {lately})" for name in names))
+    assert "1 request is under way" in ship(receiver)
+    record(f"mark('cleanup_end', {lately})")
+    wait_until(lambda: "under way" not in ship(receiver))
+    collector.finish(signal.SIGTERM)
+    assert contents(receiver.spans()) == contents(export("trace.db"))
 
 
 def test_open_spans_go_when_they_end_or_their_process_dies(collect, program, follow, receiver):
@@ -245,8 +341,7 @@ def test_however_requests_are_cut_into_parts_each_span_and_mark_is_sent_once(
         )
 
     collector, servers = collect("--on-full=wait"), [program(), program()]
-    early = "timestamp_ns=time.time_ns() - 10**11"
-    servers[0].ask(f"[mark('request_admission', request_id=r, {early}) for r in 'abcdefgh']")
+    servers[0].ask(f"[mark('request_admission', request_id=r, {LONG_AGO}) for r in 'abcdefgh']")
     for seed in range(24):
         if seed == 12:
             servers[0].kill()
@@ -255,6 +350,13 @@ def test_however_requests_are_cut_into_parts_each_span_and_mark_is_sent_once(
         stored = f"SELECT count(*) FROM events WHERE metadata LIKE '%\"{seed}.%'"
         wait_until(lambda stored=stored: value(stored))
         ship(receiver)
+        # A commit can fall between the ends of an interval.
+        server, at = servers[seed % 2], f"request_id='{'abcd'[seed % 4]}', {LONG_AGO}"
+        server.ask(f"mark('x_start', metadata={{'tag': 'cut {seed}.'}}, {at})")
+        stored = f"SELECT count(*) FROM events WHERE metadata LIKE '%cut {seed}.%'"
+        wait_until(lambda stored=stored: value(stored))
+        ship(receiver)
+        server.ask(f"mark('x_end', {at})")
     collector.finish(signal.SIGTERM)
     ship(receiver)
     assert len(receiver.posts) > 12

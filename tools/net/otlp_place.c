@@ -83,7 +83,9 @@ static bool load_held(struct sweep *sweep, const struct bookmark *bookmark)
             more > HELD_MAX - (int64_t)sweep->held.count || !time_is_storable(first))
             return false;
         held.from = get_watermark(bookmark, run, held.from);
-        held.owes_top = get(bookmark, run, "owes_top");
+        held.debt = (struct debt){get(bookmark, run, "owes_top"), get(bookmark, run, "first_half")};
+        if (held.debt.first_half < 0)
+            return false;
         for (int64_t i = 0; i <= more; i++) {
             held.id = first + i;
             *array_push(&sweep->held) = held;
@@ -114,7 +116,8 @@ int otlp_place_load(struct sweep *sweep, const struct bookmark *bookmark)
 
 static bool continues(const struct held_request *held, const struct held_request *next)
 {
-    return next->id == held->id + 1 && next->owes_top == held->owes_top &&
+    return next->id == held->id + 1 && next->debt.has_top == held->debt.has_top &&
+           next->debt.first_half == held->debt.first_half &&
            memcmp(&next->from, &held->from, sizeof(held->from)) == 0;
 }
 
@@ -128,7 +131,8 @@ static void store_held(const struct sweep *sweep, struct bookmark *bookmark)
             last++;
         set(bookmark, run, "first", held[first].id);
         set(bookmark, run, "more", (int64_t)(last - first));
-        set(bookmark, run, "owes_top", held[first].owes_top);
+        set(bookmark, run, "owes_top", held[first].debt.has_top);
+        set(bookmark, run, "first_half", held[first].debt.first_half);
         set_watermark(bookmark, run, first ? held[first - 1].from : (struct watermark){0},
                       held[first].from);
     }

@@ -30,8 +30,10 @@ static void number_half_hops(struct part *part)
         key = id_with(id_with_text(key, trace_text(trace, route.dst)), hop->is_chunk);
         key = id_with(key, hop->is_chunk ? (uint64_t)event->chunk_id : 0);
         earlier = (*dictionary_slot(&part->hop_counts, key + hop->is_send, TEXT("")))++;
-        if (!part->events.at[i].is_paired_hop)
+        if (!part->events.at[i].is_paired_hop) {
             part->events.at[i].send_id = id_with(key, (uint64_t)earlier);
+            part->events.at[i].is_half = true;
+        }
     }
 }
 
@@ -54,6 +56,45 @@ const struct pair_list *pairs_find_hops(struct part *part)
         }
     }
     return hops;
+}
+
+const struct pair_list *pairs_find_intervals(struct part *part)
+{
+    const struct pair_list *intervals =
+        pairing_intervals(part->encoder->view->pairing, part->request);
+
+    for (size_t i = 0; i < intervals->count; i++) {
+        const struct pair *pair = &intervals->at[i];
+
+        if (!pair->first || !pair->second)
+            part_note_of(part, pair->first ? pair->first : pair->second)->is_half = true;
+    }
+    return intervals;
+}
+
+/* They are released in the order of their ids, so that one id tells which have been. */
+int64_t pairs_hold_halves(struct part *part, int64_t given_up_ns)
+{
+    const struct event *events = part->request->events;
+    int64_t first_held = INT64_MAX;
+
+    for (size_t i = 0; i < part->request->event_count; i++) {
+        struct event_note *note = &part->events.at[i];
+
+        if (!note->is_half)
+            continue;
+        if (note->age == AGE_OLD && part->debt.first_half && events[i].id >= part->debt.first_half)
+            note->age = AGE_NEW;
+        if (note->age == AGE_NEW && events[i].time_ns > given_up_ns && events[i].id < first_held)
+            first_held = events[i].id;
+    }
+    if (first_held == INT64_MAX)
+        return 0;
+    for (size_t i = 0; i < part->request->event_count; i++) {
+        if (part->events.at[i].is_half && events[i].id >= first_held)
+            part->events.at[i].age = AGE_LATER;
+    }
+    return first_held;
 }
 
 const struct event *pairs_arrival(const struct part *part, const struct turn *turn)
@@ -168,7 +209,7 @@ static void write_half_hop(struct part *part, const struct event *event)
 {
     struct encoder *encoder = part->encoder;
     const struct trace *trace = encoder->view->trace;
-    const struct event_note *note = part_note_of(part, event);
+    struct event_note *note = part_note_of(part, event);
     bool is_send = outline_meaning(&part->outline, event)->hop->is_send;
     struct route route = route_of(part, event);
     struct span_head head;
@@ -177,7 +218,8 @@ static void write_half_hop(struct part *part, const struct event *event)
     if (!is_send && !note->lacks_send && part->tops.at[note->turn].is_root)
         return;
     part->tops.at[note->turn].has_half_hops = true;
-    if (!is_new(part, event, event) || !wants_hop(encoder->view, route, event))
+    note->is_in_a_span = true;
+    if (note->age != AGE_NEW || !wants_hop(encoder->view, route, event))
         return;
     name_as(part, trace_text(trace, route.src), trace_text(trace, route.dst));
     head = head_between(part, event, event);
@@ -228,11 +270,8 @@ static void write_interval(struct part *part, const struct pair *pair)
     encoder_end(encoder);
 }
 
-void pairs_write_intervals(struct part *part)
+void pairs_write_intervals(struct part *part, const struct pair_list *intervals)
 {
-    const struct pair_list *intervals =
-        pairing_intervals(part->encoder->view->pairing, part->request);
-
     for (size_t i = 0; i < intervals->count; i++) {
         if (intervals->at[i].first && intervals->at[i].second)
             write_interval(part, &intervals->at[i]);

@@ -37,10 +37,13 @@ static void note_turn(struct part *part, uint32_t number)
 
     for (size_t i = turn->first_event; i < turn->end_event; i++) {
         const struct event *event = &part->request->events[i];
+        enum age age = part_age_of(part, event);
 
-        part->events.at[i].turn = number;
-        part->is_growing |= part_age_of(part, event) == AGE_LATER;
-        note_row(part, top, part_age_of(part, event), event->shape, event->time_ns);
+        part->events.at[i] = (struct event_note){.age = age, .turn = number};
+        part->is_growing |= age == AGE_LATER;
+        if (event->id == part->debt.first_half)
+            part->first_half_ns = event->time_ns;
+        note_row(part, top, age, event->shape, event->time_ns);
     }
     for (size_t i = turn->first_span; i < turn->end_span; i++) {
         const struct span *span = &part->request->spans[i];
@@ -57,12 +60,13 @@ static void note_turn(struct part *part, uint32_t number)
 }
 
 void part_begin(struct part *part, const struct request *request, const struct watermark *from,
-                const struct watermark *to)
+                const struct watermark *to, struct debt debt)
 {
     part->request = request;
     part->from = from;
     part->to = to;
-    part->oldest_new_ns = INT64_MAX;
+    part->debt = debt;
+    part->oldest_new_ns = part->first_half_ns = INT64_MAX;
     part->latest_ns =
         request->event_count ? request->events[request->event_count - 1].time_ns : INT64_MIN;
     part->is_growing = part->has_running_span = false;
@@ -167,7 +171,7 @@ static void place_mark(struct part *part, const struct event *event)
     /* A mark inside a span waits for that to end. */
     if (span && span->age != AGE_OLD)
         list = &span->marks;
-    else if (part_age_of(part, event) == AGE_OLD)
+    else if (part_note_of(part, event)->age == AGE_OLD)
         return;
     *(list->first ? &part->events.at[list->last - 1].next_mark : &list->first) = link;
     list->last = link;
@@ -193,7 +197,7 @@ static void place_marks(struct part *part)
             part->spans.at[begun].outer = *innermost_of(part, span->thread);
             *innermost_of(part, span->thread) = begun + 1;
         }
-        if (!part->events.at[i].is_in_a_span && part_age_of(part, event) != AGE_LATER &&
+        if (!part->events.at[i].is_in_a_span && part->events.at[i].age != AGE_LATER &&
             view_wants(view, event->shape, event->time_ns))
             place_mark(part, event);
     }
@@ -374,7 +378,7 @@ static bool begins_now(const struct part *part, const struct turn *turn, const s
                            : top->has_new && !top->has_old;
 }
 
-static bool write_tops(struct part *part, bool closes, bool owes_top)
+static bool write_tops(struct part *part, bool closes)
 {
     size_t count = part->tops.count;
     size_t owed = count - 1;
@@ -386,7 +390,8 @@ static bool write_tops(struct part *part, bool closes, bool owes_top)
         const struct turn *turn = &part->outline.turns.at[i];
         const struct top *top = &part->tops.at[i];
         struct span_head head = head_of_top(part, turn, top);
-        bool is_due = (owes_top && i == owed) || (top->is_wanted && begins_now(part, turn, top));
+        bool is_due =
+            (part->debt.has_top && i == owed) || (top->is_wanted && begins_now(part, turn, top));
         bool is_over = closes || i + 1 < count ||
                        (turn->response && part_age_of(part, turn->response) != AGE_LATER);
         uint32_t marks = top->marks.first;
@@ -399,17 +404,30 @@ static bool write_tops(struct part *part, bool closes, bool owes_top)
     return holds_back;
 }
 
-bool part_write(struct part *part, bool closes, bool owes_top)
+static struct debt write_part(struct part *part, bool closes, int64_t given_up_ns)
 {
     const struct pair_list *hops = pairs_find_hops(part);
+    const struct pair_list *intervals = pairs_find_intervals(part);
+    struct debt debt = {.first_half = pairs_hold_halves(part, given_up_ns)};
 
     for (size_t i = 0; i < part->tops.count; i++)
         place_top(part, &part->outline.turns.at[i], &part->tops.at[i]);
     pairs_write_hops(part, hops);
-    pairs_write_intervals(part);
+    pairs_write_intervals(part, intervals);
     place_marks(part);
     write_spans(part);
-    return write_tops(part, closes, owes_top);
+    debt.has_top = write_tops(part, closes);
+    return debt;
+}
+
+struct debt part_write_ahead(struct part *part, int64_t given_up_ns)
+{
+    return write_part(part, false, given_up_ns);
+}
+
+void part_write_rest(struct part *part)
+{
+    write_part(part, true, INT64_MAX);
 }
 
 void part_free(struct part *part)

@@ -9,15 +9,29 @@ enum age {
     AGE_LATER, /* to be written in another part */
 };
 
+/* What the parts so far have held back, since a span can be sent only once. */
+struct debt {
+    bool has_top;       /* of an unanswered last turn */
+    int64_t first_half; /* the halves from this event on, or 0 for none */
+};
+
+static inline bool debt_is_open(struct debt debt)
+{
+    return debt.has_top || debt.first_half;
+}
+
 /* Events are linked by their position plus one, so that 0 ends a list. */
 struct mark_list {
     uint32_t first, last;
 };
 
+/* A half is an end of an interval or hop whose other end is not here. */
 struct event_note {
+    enum age age; /* for a half, that of its release; otherwise that of its row */
     uint32_t turn;
     uint32_t next_mark;
-    uint64_t send_id;   /* of a send or receive whose other end is not here */
+    uint64_t send_id; /* of a send or receive whose other end is not here */
+    bool is_half;
     bool is_in_a_span;  /* as the start or end of an interval or hop */
     bool is_paired_hop; /* both of its ends are here */
     bool lacks_send;    /* as the views would count it */
@@ -48,8 +62,10 @@ struct part {
 
     const struct request *request;
     const struct watermark *from, *to;
+    struct debt debt;
     struct outline outline;
     int64_t oldest_new_ns; /* INT64_MAX if nothing is new */
+    int64_t first_half_ns; /* of the debt; INT64_MAX if it has none */
     int64_t latest_ns;     /* when it was last heard from */
     bool is_growing;       /* it has rows after `to`, other than open spans */
     bool has_running_span;
@@ -64,12 +80,12 @@ struct part {
 };
 
 void part_begin(struct part *part, const struct request *request, const struct watermark *from,
-                const struct watermark *to);
+                const struct watermark *to, struct debt debt);
 
-/* Unless it closes the request, the top of an unanswered last turn is held back, since a span can
- * be sent only once. `owes_top` says that an earlier part did so, and the result that this one
- * does. */
-bool part_write(struct part *part, bool closes, bool owes_top);
+/* Returns the new debt, which has the halves that are stamped after `given_up_ns`: their other ends
+ * may yet come. The rest leaves none. */
+struct debt part_write_ahead(struct part *part, int64_t given_up_ns);
+void part_write_rest(struct part *part);
 void part_free(struct part *part);
 
 static inline enum age part_age_of(const struct part *part, const struct event *event)

@@ -2,7 +2,6 @@
 #include "tools/formats/otlp/sweep.h"
 
 #include "proto/clock.h"
-#include "tools/formats/otlp/part.h"
 
 /* How long a request must be quiet: after its response, without one, and while it is expected. */
 #define ANSWERED_NS HT_SECOND
@@ -55,15 +54,21 @@ static struct held_request *find_held(const struct sweep *sweep, int64_t id)
                              : NULL;
 }
 
-static bool has_open_interval(const struct round *round, const struct request *request)
+/* One that opened before the response, if there is one, has been abandoned. */
+static bool has_open_interval(const struct round *round, const struct event *response)
 {
+    const struct request *request = round->part.request;
     struct pairing *pairing = round->step->view->pairing;
-    const struct pair_list *intervals = pairing_intervals(pairing, request);
+    const struct pair_list *intervals;
 
+    if (response && response + 1 == request->events + request->event_count)
+        return false;
+    intervals = pairing_intervals(pairing, request);
     for (size_t i = 0; i < intervals->count; i++) {
         const struct pair *pair = &intervals->at[i];
 
-        if (!pair->second && pairing_lane(pairing, pair->kind)->is_start_end &&
+        if (!pair->second && (!response || pair->first > response) &&
+            pairing_lane(pairing, pair->kind)->is_start_end &&
             backlog_is_running(&round->backlog, pair->first->thread))
             return true;
     }
@@ -82,10 +87,10 @@ static int64_t patience_ns(const struct round *round, const struct turn *last)
     if (part->has_running_span)
         return EXPECTED_NS;
     if (last->response)
-        return ANSWERED_NS;
+        return has_open_interval(round, last->response) ? EXPECTED_NS : ANSWERED_NS;
     if (last->admission && backlog_is_running(&round->backlog, last->admission->thread))
         return EXPECTED_NS;
-    return has_open_interval(round, part->request) ? EXPECTED_NS : QUIET_NS;
+    return has_open_interval(round, NULL) ? EXPECTED_NS : QUIET_NS;
 }
 
 /* One that may end at any time is read less often the older and longer it is. */
@@ -122,22 +127,26 @@ static int take_request(const struct request *request, void *context)
         known ? *known : (struct held_request){request->id, .from = sweep->from};
     const struct turn *last;
     int64_t patience;
+    int64_t given_up_ns = round->now_ns - least(EXPECTED_NS, round->kept_ns / 2);
     bool has_news;
-    bool closes;
 
-    part_begin(part, request, &held.from, &sweep->to);
+    part_begin(part, request, &held.from, &sweep->to, held.debt);
     last = &part->outline.turns.at[part->outline.turns.count - 1];
     patience = patience_ns(round, last);
     has_news = part->oldest_new_ns != INT64_MAX;
-    closes = is_over(round, patience);
-    if (closes || part->oldest_new_ns <= round->now_ns - round->hold_ns) {
-        if (has_news || held.owes_top)
-            held.owes_top = part_write(part, closes, held.owes_top);
+    if (is_over(round, patience)) {
+        if (has_news || debt_is_open(held.debt))
+            part_write_rest(part);
+        held.debt = (struct debt){0};
+        has_news = false;
+    } else if (part->oldest_new_ns <= round->now_ns - round->hold_ns ||
+               part->first_half_ns <= given_up_ns - round->hold_ns) {
+        held.debt = part_write_ahead(part, given_up_ns);
         has_news = false;
     }
     if (!has_news)
         held.from = sweep->to;
-    if (has_news || held.owes_top) {
+    if (has_news || debt_is_open(held.debt)) {
         held.look_ns = next_look_ns(round, last, patience);
         *array_push(&round->still_held) = held;
     }
@@ -246,8 +255,11 @@ static void note_expiry(struct sweep *sweep, const struct backlog *backlog)
     struct position expired = backlog->expired;
 
     for (size_t i = 0; i < sweep->held.count; i++) {
-        taken.event = least(taken.event, sweep->held.at[i].from.rows.event);
-        taken.finish = least(taken.finish, sweep->held.at[i].from.rows.finish);
+        const struct held_request *held = &sweep->held.at[i];
+
+        taken.event = least(taken.event, held->debt.first_half ? held->debt.first_half - 1
+                                                               : held->from.rows.event);
+        taken.finish = least(taken.finish, held->from.rows.finish);
     }
     /* What had gone before the first step was never this sweep's to take. */
     if (sweep->to.rows.chunk) {

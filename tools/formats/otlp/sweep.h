@@ -1,7 +1,7 @@
 /* Turns what a trace has gained into spans, in steps between which it needs no snapshot. */
 #pragma once
 
-#include "tools/formats/otlp/encoder.h"
+#include "tools/formats/otlp/part.h"
 
 enum sweep_phase {
     SWEEP_AT_REST,
@@ -14,7 +14,7 @@ enum sweep_phase {
 struct held_request {
     int64_t id;
     struct watermark from;
-    bool owes_top;
+    struct debt debt;
     int64_t look_ns; /* when to look at it again */
 };
 
