@@ -44,6 +44,12 @@ struct id_list {
     size_t capacity;
 };
 
+/* For qsort and bsearch, of ids or of structs that begin with one. */
+static inline int backlog_compare_ids(const void *first, const void *second)
+{
+    return COMPARE(*(const int64_t *)first, *(const int64_t *)second);
+}
+
 /* The rest take what lies between the watermarks, in an order in which `after` is a place. */
 struct backlog_range {
     const struct watermark *from, *to;

@@ -1,8 +1,10 @@
 """ship --otlp with a trace that is being written."""
 
 import os
+import random
 import signal
 import sys
+import time
 from collections import Counter
 
 import otlp
@@ -214,16 +216,16 @@ def test_half_a_pair_goes_with_the_end_of_its_request(collect, record, receiver)
     ]
 
 
-@pytest.mark.parametrize(("options", "wait_s"), [([], 600), (["--retain=1000s"], 500)])
+@pytest.mark.parametrize(("options", "wait_s"), [([], 600), (["--retain=400s"], 300)])
 def test_half_a_pair_does_not_wait_for_ever(collect, record, receiver, options, wait_s):
     def ago(seconds):
         return f"timestamp_ns=time.time_ns() - {seconds} * 10**9"
 
     collector = collect(*options)
     record(
-        f"mark('request_admission', {ago(700)})",
-        f"mark('old_start', {ago(wait_s + 30)})",
-        f"mark('young_start', {ago(wait_s - 60)})",
+        f"mark('request_admission', {ago(wait_s + 20)})",
+        f"mark('old_start', {ago(wait_s + 10)})",
+        f"mark('young_start', {ago(wait_s - 120)})",
         "mark('alive')",
     )
     ship(receiver)
@@ -242,6 +244,84 @@ def test_half_a_pair_goes_before_retention_even_if_nothing_else_is_new(
     server.ask("mark('x_start', request_id='r', timestamp_ns=time.time_ns() - 7 * 10**9)")
     await_span(receiver, "marks", "r")
     assert [one.marks for one in receiver.spans()] == [["x_start"]]
+
+
+def test_only_the_newest_halves_wait_and_sends_do_not_crowd_out_an_interval(
+    collect, record, receiver
+):
+    collect()
+    sends = [f"sent('b', chunk_id={chunk})" for chunk in range(100)]
+    record(f"mark('request_admission', {LONG_AGO})", "mark('x_start')", *sends)
+    ship(receiver)
+    spans = receiver.spans()
+    assert [one.attributes["chunk_id"] for one in spans if one.kind == "send"] == list(range(36))
+    assert named(spans, "marks").marks == ["request_admission"]
+
+
+@pytest.mark.parametrize("runs", [(["--pair=ask:answer"], []), ([], ["--pair=ask:answer"])])
+def test_a_mark_goes_once_though_the_pairs_change_between_runs(collect, record, receiver, runs):
+    collector = collect()
+    record(f"mark('request_admission', {LONG_AGO})", "mark('x_start')", "mark('ask')")
+    ship(receiver, *runs[0])
+    collector.finish(signal.SIGTERM)
+    ship(receiver, *runs[1])
+    marks = [mark for one in check_whole(receiver.spans()) for mark in one.marks]
+    assert sorted(marks) == ["ask", "request_admission", "x_start"]
+
+
+def test_marks_go_ahead_of_the_open_span_around_them(collect, program, follow, receiver):
+    collect("--retain=16s")
+    server, _ = program(), follow()
+    server.ask("held = span('long', request_id='r').__enter__(); mark('inside', request_id='r')")
+    await_span(receiver, "marks", "r")
+    server.ask("held.__exit__(None, None, None); mark('terminal_response', request_id='r')")
+    await_span(receiver, "request", "r")
+    spans = check_whole(receiver.spans())
+    ahead, around = named(spans, "marks"), named(spans, "long")
+    assert (ahead.marks, ahead.parent, around.marks) == (["inside"], around.id, [])
+
+
+ENDS = [
+    ("x_start", "a", {}),
+    ("x_end", "a", {}),
+    ("stage_hop_sent", "a", {"to_stage": "b"}),
+    ("stage_input_received", "b", {"from_stage": "a"}),
+    ("stage_complete", "b", {}),
+]
+
+
+def test_rows_that_change_the_pairing_lose_no_end_and_send_none_alone_after_its_pair(
+    collect, program, receiver
+):
+    collector, server, rng = collect("--on-full=wait"), program(), random.Random(1)
+    began_ns, requests, tags = time.time_ns() - 10**11, range(40), {}
+    for request in requests:
+        server.ask(f"mark('request_admission', request_id='{request}', timestamp_ns={began_ns})")
+    for _ in range(8):
+        for request in [*requests, *requests]:
+            name, stage, metadata = rng.choice(ENDS)
+            tag = f"tag{len(tags)}"
+            tags[tag] = name
+            server.ask(
+                f"mark('{name}', stage='{stage}', metadata={metadata | {tag: 1}}, "
+                f"request_id='{request}', timestamp_ns={began_ns + rng.randrange(1, 10**9)})"
+            )
+        wait_until(lambda: value("SELECT count(*) FROM events") == len(requests) + len(tags))
+        ship(receiver)
+    collector.finish(signal.SIGTERM)
+    ship(receiver)
+
+    spans, seen = receiver.spans(), set()
+    assert len({one.key for one in spans}) == len(spans)
+    for one in spans:
+        alone = {key for mark in one.raw.events for key in otlp.attributes(mark.attributes)}
+        alone |= one.attributes.keys() if one.kind in ("send", "receive") else set()
+        assert not alone & seen
+        # A receive may open an interval too, but it is still owed as the end of a hop.
+        for tag in (alone | one.attributes.keys()) & tags.keys():
+            if (one.kind, tags[tag]) != ("interval", "stage_input_received"):
+                seen.add(tag)
+    assert seen == tags.keys()
 
 
 def test_an_interval_that_opens_after_the_response_is_waited_for(collect, record, receiver):

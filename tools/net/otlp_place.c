@@ -71,6 +71,23 @@ static void set_watermark(struct bookmark *bookmark, struct group group, struct 
             (int64_t)(*field_of(&watermark, i) - *field_of(&base, i)));
 }
 
+static struct name half_field(size_t index)
+{
+    return name_of((struct group){"half", index + 1}, "event");
+}
+
+/* Only the last request of a run can have any. */
+static bool load_halves(struct id_list *halves, const struct bookmark *bookmark, struct group run)
+{
+    for (int64_t id, before = 0; (id = get(bookmark, run, half_field(halves->count).text));
+         before = id) {
+        if (id <= before)
+            return false;
+        *array_push(halves) = id;
+    }
+    return true;
+}
+
 static bool load_held(struct sweep *sweep, const struct bookmark *bookmark)
 {
     struct held_request held = {0};
@@ -83,13 +100,13 @@ static bool load_held(struct sweep *sweep, const struct bookmark *bookmark)
             more > HELD_MAX - (int64_t)sweep->held.count || !time_is_storable(first))
             return false;
         held.from = get_watermark(bookmark, run, held.from);
-        held.debt = (struct debt){get(bookmark, run, "owes_top"), get(bookmark, run, "first_half")};
-        if (held.debt.first_half < 0)
-            return false;
+        held.debt.has_top = get(bookmark, run, "owes_top");
         for (int64_t i = 0; i <= more; i++) {
             held.id = first + i;
             *array_push(&sweep->held) = held;
         }
+        if (!load_halves(&sweep->held.at[sweep->held.count - 1].debt.halves, bookmark, run))
+            return false;
     }
     return true;
 }
@@ -117,8 +134,7 @@ int otlp_place_load(struct sweep *sweep, const struct bookmark *bookmark)
 static bool continues(const struct held_request *held, const struct held_request *next)
 {
     return next->id == held->id + 1 && next->debt.has_top == held->debt.has_top &&
-           next->debt.first_half == held->debt.first_half &&
-           memcmp(&next->from, &held->from, sizeof(held->from)) == 0;
+           !held->debt.halves.count && memcmp(&next->from, &held->from, sizeof(held->from)) == 0;
 }
 
 static void store_held(const struct sweep *sweep, struct bookmark *bookmark)
@@ -132,7 +148,8 @@ static void store_held(const struct sweep *sweep, struct bookmark *bookmark)
         set(bookmark, run, "first", held[first].id);
         set(bookmark, run, "more", (int64_t)(last - first));
         set(bookmark, run, "owes_top", held[first].debt.has_top);
-        set(bookmark, run, "first_half", held[first].debt.first_half);
+        for (size_t i = 0; i < held[last].debt.halves.count; i++)
+            set(bookmark, run, half_field(i).text, held[last].debt.halves.at[i]);
         set_watermark(bookmark, run, first ? held[first - 1].from : (struct watermark){0},
                       held[first].from);
     }

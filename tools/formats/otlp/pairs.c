@@ -1,4 +1,4 @@
-/* A pair is new once its second row is. A lone send has an id that its receiver can derive too. */
+/* A pair is as new as its newer end. A lone send has an id that its receiver can derive too. */
 #include "tools/formats/otlp/pairs.h"
 
 static struct route route_of(const struct part *part, const struct event *event)
@@ -30,10 +30,8 @@ static void number_half_hops(struct part *part)
         key = id_with(id_with_text(key, trace_text(trace, route.dst)), hop->is_chunk);
         key = id_with(key, hop->is_chunk ? (uint64_t)event->chunk_id : 0);
         earlier = (*dictionary_slot(&part->hop_counts, key + hop->is_send, TEXT("")))++;
-        if (!part->events.at[i].is_paired_hop) {
+        if (!part->events.at[i].is_paired_hop)
             part->events.at[i].send_id = id_with(key, (uint64_t)earlier);
-            part->events.at[i].is_half = true;
-        }
     }
 }
 
@@ -58,45 +56,6 @@ const struct pair_list *pairs_find_hops(struct part *part)
     return hops;
 }
 
-const struct pair_list *pairs_find_intervals(struct part *part)
-{
-    const struct pair_list *intervals =
-        pairing_intervals(part->encoder->view->pairing, part->request);
-
-    for (size_t i = 0; i < intervals->count; i++) {
-        const struct pair *pair = &intervals->at[i];
-
-        if (!pair->first || !pair->second)
-            part_note_of(part, pair->first ? pair->first : pair->second)->is_half = true;
-    }
-    return intervals;
-}
-
-/* They are released in the order of their ids, so that one id tells which have been. */
-int64_t pairs_hold_halves(struct part *part, int64_t given_up_ns)
-{
-    const struct event *events = part->request->events;
-    int64_t first_held = INT64_MAX;
-
-    for (size_t i = 0; i < part->request->event_count; i++) {
-        struct event_note *note = &part->events.at[i];
-
-        if (!note->is_half)
-            continue;
-        if (note->age == AGE_OLD && part->debt.first_half && events[i].id >= part->debt.first_half)
-            note->age = AGE_NEW;
-        if (note->age == AGE_NEW && events[i].time_ns > given_up_ns && events[i].id < first_held)
-            first_held = events[i].id;
-    }
-    if (first_held == INT64_MAX)
-        return 0;
-    for (size_t i = 0; i < part->request->event_count; i++) {
-        if (part->events.at[i].is_half && events[i].id >= first_held)
-            part->events.at[i].age = AGE_LATER;
-    }
-    return first_held;
-}
-
 const struct event *pairs_arrival(const struct part *part, const struct turn *turn)
 {
     const struct trace *trace = part->encoder->view->trace;
@@ -117,10 +76,20 @@ const struct event *pairs_arrival(const struct part *part, const struct turn *tu
     return event;
 }
 
-static bool is_new(struct part *part, const struct event *first, const struct event *second)
+static enum age age_of_end(const struct part *part, const struct event *end, bool is_hop)
 {
+    return part_belongs_to(part, end, is_hop) ? part_note_of(part, end)->age
+                                              : part_age_of(part, end);
+}
+
+static bool is_new(struct part *part, const struct event *first, const struct event *second,
+                   bool is_hop)
+{
+    enum age one = age_of_end(part, first, is_hop);
+    enum age other = age_of_end(part, second, is_hop);
+
     part_note_of(part, first)->is_in_a_span = part_note_of(part, second)->is_in_a_span = true;
-    return part_age_of(part, first->id > second->id ? first : second) == AGE_NEW;
+    return (one > other ? one : other) == AGE_NEW;
 }
 
 /* A child of the top of the first event's turn, in the place of the second. */
@@ -187,7 +156,7 @@ static void write_hop(struct part *part, const struct event *send, const struct 
     int64_t early_ns = send->time_ns - receive->time_ns;
     struct span_head head;
 
-    if (!is_new(part, send, receive) || !wants_hop(encoder->view, route, send))
+    if (!is_new(part, send, receive, true) || !wants_hop(encoder->view, route, send))
         return;
     name_as(part, trace_text(trace, route.src), trace_text(trace, route.dst));
     head = head_between(part, send, receive);
@@ -209,7 +178,7 @@ static void write_half_hop(struct part *part, const struct event *event)
 {
     struct encoder *encoder = part->encoder;
     const struct trace *trace = encoder->view->trace;
-    struct event_note *note = part_note_of(part, event);
+    const struct event_note *note = part_note_of(part, event);
     bool is_send = outline_meaning(&part->outline, event)->hop->is_send;
     struct route route = route_of(part, event);
     struct span_head head;
@@ -218,8 +187,7 @@ static void write_half_hop(struct part *part, const struct event *event)
     if (!is_send && !note->lacks_send && part->tops.at[note->turn].is_root)
         return;
     part->tops.at[note->turn].has_half_hops = true;
-    note->is_in_a_span = true;
-    if (note->age != AGE_NEW || !wants_hop(encoder->view, route, event))
+    if (!is_new(part, event, event, true) || !wants_hop(encoder->view, route, event))
         return;
     name_as(part, trace_text(trace, route.src), trace_text(trace, route.dst));
     head = head_between(part, event, event);
@@ -252,7 +220,7 @@ static void write_interval(struct part *part, const struct pair *pair)
     const struct lane *lane = pairing_lane(encoder->view->pairing, pair->kind);
     struct span_head head;
 
-    if (!is_new(part, pair->first, pair->second) ||
+    if (!is_new(part, pair->first, pair->second, false) ||
         !view_wants(encoder->view, pair->first->shape, pair->first->time_ns))
         return;
     name_as(part, text_of(lane->open), text_of(lane->close));

@@ -5,10 +5,6 @@
 
 /* Notes which sends and receives lack their other end, and gives the pairs of the rest. */
 const struct pair_list *pairs_find_hops(struct part *part);
-const struct pair_list *pairs_find_intervals(struct part *part);
-
-/* Gives the halves that those two found their ages. Returns the first that it holds back, or 0. */
-int64_t pairs_hold_halves(struct part *part, int64_t given_up_ns);
 
 /* The receive by which the turn came from another host, or NULL. */
 const struct event *pairs_arrival(const struct part *part, const struct turn *turn);

@@ -1,6 +1,7 @@
 /* Lays a request out as a tree: a top for each turn, its spans below, and marks as their events. */
 #include "tools/formats/otlp/part.h"
 
+#include "tools/formats/otlp/halves.h"
 #include "tools/formats/otlp/pairs.h"
 
 enum {
@@ -30,6 +31,14 @@ static void note_row(struct part *part, struct top *top, enum age age, uint32_t 
         part->oldest_new_ns = time_ns;
 }
 
+static bool is_owed(const struct part *part, const struct event *event)
+{
+    const struct id_list *halves = &part->debt->halves;
+
+    return halves->count &&
+           bsearch(&event->id, halves->at, halves->count, sizeof(*halves->at), backlog_compare_ids);
+}
+
 static void note_turn(struct part *part, uint32_t number)
 {
     const struct turn *turn = &part->outline.turns.at[number];
@@ -41,9 +50,12 @@ static void note_turn(struct part *part, uint32_t number)
 
         part->events.at[i] = (struct event_note){.age = age, .turn = number};
         part->is_growing |= age == AGE_LATER;
-        if (event->id == part->debt.first_half)
-            part->first_half_ns = event->time_ns;
         note_row(part, top, age, event->shape, event->time_ns);
+        if (is_owed(part, event)) {
+            part->events.at[i].age = AGE_NEW;
+            if (event->time_ns < part->oldest_half_ns)
+                part->oldest_half_ns = event->time_ns;
+        }
     }
     for (size_t i = turn->first_span; i < turn->end_span; i++) {
         const struct span *span = &part->request->spans[i];
@@ -60,13 +72,13 @@ static void note_turn(struct part *part, uint32_t number)
 }
 
 void part_begin(struct part *part, const struct request *request, const struct watermark *from,
-                const struct watermark *to, struct debt debt)
+                const struct watermark *to, struct debt *debt)
 {
     part->request = request;
     part->from = from;
     part->to = to;
     part->debt = debt;
-    part->oldest_new_ns = part->first_half_ns = INT64_MAX;
+    part->oldest_new_ns = part->oldest_half_ns = INT64_MAX;
     part->latest_ns =
         request->event_count ? request->events[request->event_count - 1].time_ns : INT64_MIN;
     part->is_growing = part->has_running_span = false;
@@ -165,14 +177,10 @@ static void place_mark(struct part *part, const struct event *event)
     const struct meaning *meaning = outline_meaning(&part->outline, event);
     struct span_note *span =
         meaning->is_admission || meaning->is_response ? NULL : enclosing(part, event);
-    struct mark_list *list = &part->tops.at[part_note_of(part, event)->turn].marks;
+    struct mark_list *list =
+        span ? &span->marks : &part->tops.at[part_note_of(part, event)->turn].marks;
     uint32_t link = (uint32_t)(event - part->request->events) + 1;
 
-    /* A mark inside a span waits for that to end. */
-    if (span && span->age != AGE_OLD)
-        list = &span->marks;
-    else if (part_note_of(part, event)->age == AGE_OLD)
-        return;
     *(list->first ? &part->events.at[list->last - 1].next_mark : &list->first) = link;
     list->last = link;
 }
@@ -197,7 +205,7 @@ static void place_marks(struct part *part)
             part->spans.at[begun].outer = *innermost_of(part, span->thread);
             *innermost_of(part, span->thread) = begun + 1;
         }
-        if (!part->events.at[i].is_in_a_span && part->events.at[i].age != AGE_LATER &&
+        if (!part->events.at[i].is_in_a_span && part->events.at[i].age == AGE_NEW &&
             view_wants(view, event->shape, event->time_ns))
             place_mark(part, event);
     }
@@ -298,18 +306,20 @@ static void write_span(struct part *part, const struct span *span, const struct 
     struct encoder *encoder = part->encoder;
     struct text metadata = buffer_slice(part->request->metadata, span->metadata);
     struct span_head head = encoder_head_of(encoder, span);
-    uint32_t marks_left;
+    uint32_t marks = note->marks.first;
 
     head.context = &part->outline.turns.at[note->turn].context;
     head.id = encoder_span_id(encoder, part->outline.ids.seed, span);
-    head.parent = parent_of(part, span, note->turn);
-    encoder_begin(encoder, &head);
-    encoder_add_facts(encoder, span, metadata);
-    marks_left = add_marks(part, &head, note->marks.first);
-    add_link(part, span);
-    encoder_add_outcome(encoder, span, metadata);
-    encoder_end(encoder);
-    write_more_marks(part, head, marks_left);
+    if (note->age == AGE_NEW) {
+        head.parent = parent_of(part, span, note->turn);
+        encoder_begin(encoder, &head);
+        encoder_add_facts(encoder, span, metadata);
+        marks = add_marks(part, &head, marks);
+        add_link(part, span);
+        encoder_add_outcome(encoder, span, metadata);
+        encoder_end(encoder);
+    }
+    write_more_marks(part, head, marks);
 }
 
 static void write_spans(struct part *part)
@@ -321,8 +331,12 @@ static void write_spans(struct part *part)
         order_add(&part->spans_by_id, request->spans[i].id, (int64_t)i);
     order_sort(&part->spans_by_id);
     for (size_t i = 0; i < request->span_count; i++) {
-        if (part->spans.at[i].age == AGE_NEW && encoder_wants(part->encoder, &request->spans[i]))
-            write_span(part, &request->spans[i], &part->spans.at[i]);
+        const struct span_note *note = &part->spans.at[i];
+
+        /* Marks do not wait for an open span, which retention would spare without them. */
+        if ((note->age == AGE_NEW || note->marks.first) &&
+            encoder_wants(part->encoder, &request->spans[i]))
+            write_span(part, &request->spans[i], note);
     }
 }
 
@@ -391,7 +405,7 @@ static bool write_tops(struct part *part, bool closes)
         const struct top *top = &part->tops.at[i];
         struct span_head head = head_of_top(part, turn, top);
         bool is_due =
-            (part->debt.has_top && i == owed) || (top->is_wanted && begins_now(part, turn, top));
+            (part->debt->has_top && i == owed) || (top->is_wanted && begins_now(part, turn, top));
         bool is_over = closes || i + 1 < count ||
                        (turn->response && part_age_of(part, turn->response) != AGE_LATER);
         uint32_t marks = top->marks.first;
@@ -404,30 +418,32 @@ static bool write_tops(struct part *part, bool closes)
     return holds_back;
 }
 
-static struct debt write_part(struct part *part, bool closes, int64_t given_up_ns)
+static void write_part(struct part *part, bool closes, int64_t given_up_ns)
 {
     const struct pair_list *hops = pairs_find_hops(part);
-    const struct pair_list *intervals = pairs_find_intervals(part);
-    struct debt debt = {.first_half = pairs_hold_halves(part, given_up_ns)};
+    const struct pair_list *intervals =
+        pairing_intervals(part->encoder->view->pairing, part->request);
 
+    if (!closes)
+        halves_hold(part, hops, intervals, given_up_ns);
     for (size_t i = 0; i < part->tops.count; i++)
         place_top(part, &part->outline.turns.at[i], &part->tops.at[i]);
     pairs_write_hops(part, hops);
     pairs_write_intervals(part, intervals);
     place_marks(part);
     write_spans(part);
-    debt.has_top = write_tops(part, closes);
-    return debt;
+    part->debt->has_top = write_tops(part, closes);
 }
 
-struct debt part_write_ahead(struct part *part, int64_t given_up_ns)
+void part_write_ahead(struct part *part, int64_t given_up_ns)
 {
-    return write_part(part, false, given_up_ns);
+    write_part(part, false, given_up_ns);
 }
 
 void part_write_rest(struct part *part)
 {
     write_part(part, true, INT64_MAX);
+    array_free(&part->debt->halves);
 }
 
 void part_free(struct part *part)

@@ -41,16 +41,11 @@ static int64_t least(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
-static int compare_ids(const void *first, const void *second)
-{
-    return COMPARE(*(const int64_t *)first, *(const int64_t *)second);
-}
-
 static struct held_request *find_held(const struct sweep *sweep, int64_t id)
 {
-    _Static_assert(offsetof(struct held_request, id) == 0, "compare_ids reads it");
+    _Static_assert(offsetof(struct held_request, id) == 0, "backlog_compare_ids reads it");
     return sweep->held.count ? bsearch(&id, sweep->held.at, sweep->held.count,
-                                       sizeof(*sweep->held.at), compare_ids)
+                                       sizeof(*sweep->held.at), backlog_compare_ids)
                              : NULL;
 }
 
@@ -117,38 +112,51 @@ static bool is_over(const struct round *round, int64_t patience)
     return !part->is_growing && (!patience || round->now_ns - patience >= part->latest_ns);
 }
 
+/* Writes what is due, if anything, and returns whether all that was new has gone or is in the debt.
+ */
+static bool write_if_due(struct round *round, int64_t patience)
+{
+    struct part *part = &round->part;
+    int64_t overdue_ns = round->now_ns - least(EXPECTED_NS, round->kept_ns / 4 * 3);
+    bool has_news = part->oldest_new_ns != INT64_MAX;
+
+    if (!has_news && !debt_is_open(part->debt))
+        return true;
+    if (is_over(round, patience))
+        part_write_rest(part);
+    else if (part->oldest_new_ns <= round->now_ns - round->hold_ns ||
+             part->oldest_half_ns <= overdue_ns)
+        part_write_ahead(part, overdue_ns + round->hold_ns); /* so that the next is not at once */
+    else
+        return !has_news;
+    return true;
+}
+
 static int take_request(const struct request *request, void *context)
 {
     struct round *round = context;
     struct sweep *sweep = round->sweep;
     struct part *part = &round->part;
-    const struct held_request *known = find_held(sweep, request->id);
+    struct held_request *known = find_held(sweep, request->id);
     struct held_request held =
         known ? *known : (struct held_request){request->id, .from = sweep->from};
     const struct turn *last;
     int64_t patience;
-    int64_t given_up_ns = round->now_ns - least(EXPECTED_NS, round->kept_ns / 2);
-    bool has_news;
+    bool is_written;
 
-    part_begin(part, request, &held.from, &sweep->to, held.debt);
+    if (known)
+        known->debt = (struct debt){0};
+    part_begin(part, request, &held.from, &sweep->to, &held.debt);
     last = &part->outline.turns.at[part->outline.turns.count - 1];
     patience = patience_ns(round, last);
-    has_news = part->oldest_new_ns != INT64_MAX;
-    if (is_over(round, patience)) {
-        if (has_news || debt_is_open(held.debt))
-            part_write_rest(part);
-        held.debt = (struct debt){0};
-        has_news = false;
-    } else if (part->oldest_new_ns <= round->now_ns - round->hold_ns ||
-               part->first_half_ns <= given_up_ns - round->hold_ns) {
-        held.debt = part_write_ahead(part, given_up_ns);
-        has_news = false;
-    }
-    if (!has_news)
+    is_written = write_if_due(round, patience);
+    if (is_written)
         held.from = sweep->to;
-    if (has_news || debt_is_open(held.debt)) {
+    if (!is_written || debt_is_open(&held.debt)) {
         held.look_ns = next_look_ns(round, last, patience);
         *array_push(&round->still_held) = held;
+    } else {
+        array_free(&held.debt.halves);
     }
     round->last_request = request->id;
     return has_enough(round) && !round->step->view->options->filter.request.at ? PAUSE : 0;
@@ -183,7 +191,7 @@ static int64_t choose_requests(struct round *round, struct buffer *json)
         if (held->id > sweep->after && held->id <= reach && is_worth_a_look(round, held))
             *array_push(&ids) = held->id;
     }
-    array_sort(&ids, compare_ids);
+    array_sort(&ids, backlog_compare_ids);
     buffer_add_byte(json, '[');
     for (size_t i = 0; i < ids.count; i++) {
         buffer_add(json, i ? TEXT(",") : TEXT(""));
@@ -209,12 +217,14 @@ static bool sweep_requests(struct round *round)
     if (view_visit(round->step->view, &query, take_request, round) == PAUSE)
         reach = round->last_request;
     for (size_t i = 0; i < sweep->held.count; i++) {
-        const struct held_request *held = &sweep->held.at[i];
+        struct held_request *held = &sweep->held.at[i];
 
         if (held->id <= sweep->after || held->id > reach || !is_worth_a_look(round, held))
             *array_push(&round->still_held) = *held;
+        else
+            array_free(&held->debt.halves);
     }
-    array_sort(&round->still_held, compare_ids);
+    array_sort(&round->still_held, backlog_compare_ids);
     sweep->held.count = 0;
     for (size_t i = 0; i < round->still_held.count; i++)
         *array_push(&sweep->held) = round->still_held.at[i];
@@ -257,8 +267,9 @@ static void note_expiry(struct sweep *sweep, const struct backlog *backlog)
     for (size_t i = 0; i < sweep->held.count; i++) {
         const struct held_request *held = &sweep->held.at[i];
 
-        taken.event = least(taken.event, held->debt.first_half ? held->debt.first_half - 1
-                                                               : held->from.rows.event);
+        taken.event = least(taken.event, held->from.rows.event);
+        if (held->debt.halves.count)
+            taken.event = least(taken.event, held->debt.halves.at[0] - 1);
         taken.finish = least(taken.finish, held->from.rows.finish);
     }
     /* What had gone before the first step was never this sweep's to take. */
@@ -380,6 +391,8 @@ void sweep_tell_omissions(const struct view *view, void (*hear)(const char *mess
 
 void sweep_free(struct sweep *sweep)
 {
+    for (size_t i = 0; i < sweep->held.count; i++)
+        array_free(&sweep->held.at[i].debt.halves);
     array_free(&sweep->held);
     dictionary_free(&sweep->floors);
     *sweep = (struct sweep){0};
