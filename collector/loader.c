@@ -69,7 +69,7 @@ static void drop_writer(struct loader *loader)
     close_segment(loader);
     decoder_free(loader->decoder);
     if (loader->writer)
-        loader->has_failed_sync = writer_journal(loader->writer)->has_failed_sync;
+        loader->has_failed_sync = journal_has_failed_sync(writer_journal(loader->writer));
     writer_close(loader->writer);
     loader->decoder = NULL;
     loader->writer = NULL;

@@ -31,7 +31,8 @@ static sqlite3_file *file_of(struct database *database, int which)
 
 /* Linux reports a failed sync once, and never writes those pages again. SQLite would not either, if
  * a checkpoint moved them that stopped short of the log's end, and so did not sync. It has no call
- * to start over, so clear its count: moving a frame again changes nothing that a reader sees. */
+ * to start over, so clear its count: moving a frame again changes nothing that a reader sees.
+ * No lock is taken, so a checkpoint that another program has under way could undo this. */
 static void start_over(struct journal *journal)
 {
     sqlite3_file *file = file_of(journal->database, SQLITE_FCNTL_FILE_POINTER);
@@ -54,6 +55,13 @@ static void end_helper(struct journal *journal)
     if (journal->has_helper_failed_sync)
         start_over(journal);
     journal->has_helper_failed_sync = false;
+}
+
+bool journal_has_failed_sync(struct journal *journal)
+{
+    database_wait(journal->database);
+    end_helper(journal);
+    return journal->has_failed_sync;
 }
 
 static int run_checkpoint(struct journal *journal, int mode, int *pages, int *moved)

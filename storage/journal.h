@@ -30,6 +30,9 @@ void journal_insist_on_checkpoint(struct journal *journal);
 /* Checkpoints, so that what is committed survives a power cut, whatever readers hold back. */
 int journal_make_durable(struct journal *journal);
 
+/* Waits for a checkpoint on another thread, whose sync counts too. */
+bool journal_has_failed_sync(struct journal *journal);
+
 bool journal_wants_checkpoint(const struct journal *journal);
 
 /* Between transactions: starts a long checkpoint on another thread, or returns false. The log can

@@ -321,6 +321,20 @@ TEST(what_a_failed_sync_lost_on_another_thread_is_written_again)
     assert_whole_when_closed(database, &journal);
 }
 
+TEST(a_failed_sync_on_another_thread_is_known_before_the_next_checkpoint)
+{
+    struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
+    struct journal journal;
+    struct database *reader = reader_in_the_way(database, &journal, 33);
+
+    next_sync_fails = true;
+    assert_true(journal_start_checkpoint(&journal));
+    assert_true(journal_has_failed_sync(&journal));
+    database_close(reader);
+    journal_free(&journal);
+    database_close(database);
+}
+
 TEST(the_log_affords_only_a_small_commit_that_leaves_it_half_empty)
 {
     struct database *database = opened("trace.db", DATABASE_WRITE, "CREATE TABLE ballast (a)");
@@ -354,4 +368,5 @@ RUN_TESTS(IN_FOLDER(a_twin_sees_the_same_and_leaves_the_readers_lock),
           IN_FOLDER(a_checkpoint_on_another_thread_syncs_what_it_has_moved),
           IN_FOLDER(what_a_failed_sync_lost_of_an_earlier_checkpoint_is_written_again),
           IN_FOLDER(what_a_failed_sync_lost_on_another_thread_is_written_again),
+          IN_FOLDER(a_failed_sync_on_another_thread_is_known_before_the_next_checkpoint),
           IN_FOLDER(the_log_affords_only_a_small_commit_that_leaves_it_half_empty))
