@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import sys
 import time
@@ -16,7 +17,7 @@ own_settings, receiver = otlp.own_settings, otlp.receiver
 
 LONG_AGO = "timestamp_ns=time.time_ns() - 10**11"
 OBEY = """
-import sys, time
+import os, sys, time
 from hoptrace import mark, received, sent, span
 hoptrace.set_stage("a")
 def serve(request):
@@ -179,7 +180,7 @@ def record(program):
     ("first", "second", "name"),
     [
         ("mark('x_start')", "mark('x_end')", "x"),
-        ("mark('x_end', timestamp_ns=time.time_ns() + 10**10)", "mark('x_start')", "x"),
+        ("mark('x_end')", "mark('x_start', timestamp_ns=time.time_ns() - 9 * 10**10)", "x"),
         ("mark('ask')", "mark('answer')", "ask->answer"),
         ("sent('b')", "received('a', stage='b')", "a->b"),
         ("received('b', chunk_id=1)", "sent('a', chunk_id=1, stage='b')", "b->a"),
@@ -216,8 +217,11 @@ def test_half_a_pair_goes_with_the_end_of_its_request(collect, record, receiver)
     ]
 
 
-@pytest.mark.parametrize(("options", "wait_s"), [([], 600), (["--retain=400s"], 300)])
-def test_half_a_pair_does_not_wait_for_ever(collect, record, receiver, options, wait_s):
+@pytest.mark.parametrize(
+    ("options", "wait_s", "young_s"),
+    [([], 600, 480), (["--retain=1200s"], 300, 180), (["--max-size=1G"], 60, 0)],
+)
+def test_half_a_pair_does_not_wait_for_ever(collect, record, receiver, options, wait_s, young_s):
     def ago(seconds):
         return f"timestamp_ns=time.time_ns() - {seconds} * 10**9"
 
@@ -225,7 +229,7 @@ def test_half_a_pair_does_not_wait_for_ever(collect, record, receiver, options, 
     record(
         f"mark('request_admission', {ago(wait_s + 20)})",
         f"mark('old_start', {ago(wait_s + 10)})",
-        f"mark('young_start', {ago(wait_s - 120)})",
+        f"mark('young_start', {ago(young_s)})",
         "mark('alive')",
     )
     ship(receiver)
@@ -238,12 +242,26 @@ def test_half_a_pair_does_not_wait_for_ever(collect, record, receiver, options, 
 def test_half_a_pair_goes_before_retention_even_if_nothing_else_is_new(
     collect, program, follow, receiver
 ):
-    collect("--retain=16s")
+    collect("--retain=24s")
     server, _ = program(), follow()
-    server.ask("held = span('long', request_id='r').__enter__()")
-    server.ask("mark('x_start', request_id='r', timestamp_ns=time.time_ns() - 7 * 10**9)")
-    await_span(receiver, "marks", "r")
-    assert [one.marks for one in receiver.spans()] == [["x_start"]]
+    server.ask("held = span('long', request_id='r').__enter__(); mark('x_start', request_id='r')")
+    server.ask("mark('due', request_id='r', timestamp_ns=time.time_ns() - 7 * 10**9)")
+    wait_until(lambda: any("x_start" in one.marks for one in receiver.spans()))
+    assert sorted(mark for one in receiver.spans() for mark in one.marks) == ["due", "x_start"]
+
+
+def test_half_a_pair_that_expires_is_reported_once(collect, program, receiver):
+    collect("--max-size=4M", "--on-full=wait")
+    server, written, warnings = program(), 2, []
+    server.ask("held = span('long', request_id='r').__enter__(); mark('x_start', request_id='r')")
+    server.ask(f"mark('due', request_id='r', {LONG_AGO})")
+    stored = "SELECT total(expired) + (SELECT count(*) FROM events) FROM processes"
+    while value("SELECT total(expired) FROM processes") < 2000:
+        wait_until(lambda written=written: value(stored) == written)
+        warnings += re.findall("up to .* expired", ship(receiver))
+        server.ask("for _ in range(250): mark('fill', metadata={'a': os.urandom(400).hex()})")
+        written += 250
+    assert warnings == ["up to 1 event expired"]
 
 
 def test_only_the_newest_halves_wait_and_sends_do_not_crowd_out_an_interval(

@@ -27,6 +27,7 @@ struct round {
     int64_t now_ns;
     int64_t kept_ns; /* how long retention leaves a row; INT64_MAX if for good */
     int64_t hold_ns;
+    int64_t half_ns; /* the longest that one end of a pair waits for the other */
     int64_t last_request;
     ARRAY(struct held_request) still_held;
 };
@@ -112,12 +113,13 @@ static bool is_over(const struct round *round, int64_t patience)
     return !part->is_growing && (!patience || round->now_ns - patience >= part->latest_ns);
 }
 
-/* Writes what is due, if anything, and returns whether all that was new has gone or is in the debt.
- */
+/* Returns whether all that was new has now gone, or is in the debt. */
 static bool write_if_due(struct round *round, int64_t patience)
 {
     struct part *part = &round->part;
-    int64_t overdue_ns = round->now_ns - least(EXPECTED_NS, round->kept_ns / 4 * 3);
+    int64_t overdue_ns = round->now_ns - round->half_ns;
+    /* Halves that are nearly due go too, or each would make a part of its own. */
+    int64_t given_up_ns = overdue_ns + least(round->hold_ns, round->half_ns / 2);
     bool has_news = part->oldest_new_ns != INT64_MAX;
 
     if (!has_news && !debt_is_open(part->debt))
@@ -126,7 +128,7 @@ static bool write_if_due(struct round *round, int64_t patience)
         part_write_rest(part);
     else if (part->oldest_new_ns <= round->now_ns - round->hold_ns ||
              part->oldest_half_ns <= overdue_ns)
-        part_write_ahead(part, overdue_ns + round->hold_ns); /* so that the next is not at once */
+        part_write_ahead(part, given_up_ns);
     else
         return !has_news;
     return true;
@@ -259,17 +261,29 @@ static bool sweep_loose_spans(struct round *round)
     return !has_paused;
 }
 
+/* Returns how many there were. */
+static int64_t drop_expired(struct id_list *halves, int64_t last_expired)
+{
+    size_t count = halves->count;
+
+    halves->count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (halves->at[i] > last_expired)
+            halves->at[halves->count++] = halves->at[i];
+    }
+    return (int64_t)(count - halves->count);
+}
+
 static void note_expiry(struct sweep *sweep, const struct backlog *backlog)
 {
     struct position taken = sweep->from.rows;
     struct position expired = backlog->expired;
 
     for (size_t i = 0; i < sweep->held.count; i++) {
-        const struct held_request *held = &sweep->held.at[i];
+        struct held_request *held = &sweep->held.at[i];
 
+        sweep->expired_events += drop_expired(&held->debt.halves, expired.event);
         taken.event = least(taken.event, held->from.rows.event);
-        if (held->debt.halves.count)
-            taken.event = least(taken.event, held->debt.halves.at[0] - 1);
         taken.finish = least(taken.finish, held->from.rows.finish);
     }
     /* What had gone before the first step was never this sweep's to take. */
@@ -292,6 +306,7 @@ static void read_clock(struct round *round)
                         ? round->backlog.collected_ns
                         : wall_ns;
     round->kept_ns = INT64_MAX;
+    round->half_ns = EXPECTED_NS;
     if (trace->expired_until_ns != HT_NO_VALUE && trace->expired_until_ns < round->now_ns)
         round->kept_ns = round->now_ns - trace->expired_until_ns;
     for (size_t i = 1; i < trace->recordings.count; i++) {
@@ -299,7 +314,12 @@ static void read_clock(struct round *round)
 
         if (!recording->finished && recording->retention.age_ns)
             round->kept_ns = least(round->kept_ns, recording->retention.age_ns);
+        /* How long a size lasts is unknown until it has been reached. */
+        if (!recording->finished && recording->retention.max_bytes &&
+            trace->expired_until_ns == HT_NO_VALUE)
+            round->half_ns = HOLD_NS;
     }
+    round->half_ns = least(round->half_ns, round->kept_ns / 4);
     round->hold_ns = least(HOLD_NS, round->kept_ns / 4);
 }
 
