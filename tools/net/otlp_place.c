@@ -71,17 +71,21 @@ static void set_watermark(struct bookmark *bookmark, struct group group, struct 
             (int64_t)(*field_of(&watermark, i) - *field_of(&base, i)));
 }
 
-static struct name half_field(size_t index)
+static struct name name_of_half(struct group run, size_t index)
 {
-    return name_of((struct group){"half", index + 1}, "event");
+    char field[32];
+
+    snprintf(field, sizeof(field), "half%zu", index + 1);
+    return name_of(run, field);
 }
 
 /* Only the last request of a run can have any. */
 static bool load_halves(struct id_list *halves, const struct bookmark *bookmark, struct group run)
 {
-    for (int64_t id, before = 0; (id = get(bookmark, run, half_field(halves->count).text));
-         before = id) {
-        if (id <= before)
+    int64_t id;
+
+    while ((id = bookmark_get(bookmark, name_of_half(run, halves->count).text))) {
+        if (id <= (halves->count ? halves->at[halves->count - 1] : 0))
             return false;
         *array_push(halves) = id;
     }
@@ -149,7 +153,7 @@ static void store_held(const struct sweep *sweep, struct bookmark *bookmark)
         set(bookmark, run, "more", (int64_t)(last - first));
         set(bookmark, run, "owes_top", held[first].debt.has_top);
         for (size_t i = 0; i < held[last].debt.halves.count; i++)
-            set(bookmark, run, half_field(i).text, held[last].debt.halves.at[i]);
+            bookmark_set(bookmark, name_of_half(run, i).text, held[last].debt.halves.at[i]);
         set_watermark(bookmark, run, first ? held[first - 1].from : (struct watermark){0},
                       held[first].from);
     }
