@@ -1,8 +1,10 @@
 """A reader's open transaction keeps events in the write-ahead log, where SQLite syncs nothing."""
 
+import contextlib
 import os
 import shutil
 import sqlite3
+import time
 from pathlib import Path
 
 import pytest
@@ -27,6 +29,11 @@ def straced(*options):
 
 def segments():
     return sorted(path.name for path in Path("trace.db-spool").glob("*.spool"))
+
+
+def dump(trace):
+    with contextlib.closing(sqlite3.connect(trace)) as connection:
+        return list(connection.iterdump())
 
 
 def test_the_log_is_synced_before_the_last_segment_is_deleted(reader):
@@ -60,18 +67,22 @@ def test_the_spool_outlasts_syncs_that_fail(reader, events, options):
 
 
 def test_an_idle_collector_makes_up_for_the_checkpoint_that_was_held_back(reader, collect, worker):
-    def main_file_has_the_ticks():
+    def main_file_is_whole():
+        """A copy that is made during the checkpoint is torn, and may still have the ticks."""
         shutil.copy("trace.db", "copy.db")
         try:
-            return ticks(trace="copy.db") == list(range(10))
-        except sqlite3.DatabaseError:  # copied during the checkpoint
+            return dump("copy.db") == dump("trace.db")
+        except sqlite3.DatabaseError:
             return False
 
     collect()
     worker().ask(10)
     wait_until(lambda: value("SELECT count(*) FROM events") == 10)
+    time.sleep(1.5)  # past the commit that pairs quiet requests, which checkpoints too
+    assert not main_file_is_whole()
     reader.close()
-    wait_until(main_file_has_the_ticks)
+    wait_until(main_file_is_whole)
+    assert ticks(trace="copy.db") == list(range(10))
     assert "never finished this trace" in cli("report", "copy.db").stdout
 
 
