@@ -42,6 +42,7 @@ class Count(enum.IntEnum):
     CONTEXTS = 4
     MAIN_THREAD_QUERIES = 5
     RUNTIME_RECORDS = 6
+    MEASUREMENTS = 7
 
 
 class Gpu(Streams):

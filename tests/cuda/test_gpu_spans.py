@@ -285,10 +285,15 @@ def test_spans_that_a_crash_or_a_reset_takes_are_counted(fault):
         with cuda.span("good"):
             pass
         cuda.flush()
+        measured = gpu.count(Count.MEASUREMENTS)
         with cuda.span("open"):
-            if "crash" in "{fault}":  # a reset must not race with a poll
+            if "crash" in "{fault}":
                 with cuda.span("queued"):
                     gpu.launch(HOUR)
+            else:  # a reset must not race with a poll, and an open span's start is polled once
+                while gpu.count(Count.MEASUREMENTS) == measured:
+                    time.sleep(0.01)
+                cuda.flush()
             {fault}
         assert cuda.flush() == 0
         if "Reset" in "{fault}":

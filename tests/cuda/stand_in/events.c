@@ -196,6 +196,7 @@ CUresult cuEventElapsedTime(float *ms, CUevent start, CUevent end)
     if (start_ns > stand_in_now_ns() || end_ns > stand_in_now_ns())
         return CUDA_ERROR_NOT_READY;
     *ms = (float)((double)(end_ns - start_ns) * (1 + DRIFT) / 1e6);
+    stand_in_counts[STAND_IN_MEASUREMENTS]++;
     return CUDA_SUCCESS;
 }
 
