@@ -147,7 +147,7 @@ static int take_request(const struct request *request, void *context)
     bool is_written;
 
     if (known)
-        known->debt = (struct debt){0};
+        known->debt = (struct debt){0}; /* `held` owns its list now */
     part_begin(part, request, &held.from, &sweep->to, &held.debt);
     last = &part->outline.turns.at[part->outline.turns.count - 1];
     patience = patience_ns(round, last);
